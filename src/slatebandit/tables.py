@@ -7,7 +7,7 @@ names the file and, where there is one, the line.
 import csv
 import gzip
 import io
-import json
+import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,12 +15,16 @@ from itertools import chain, islice, product
 from pathlib import Path
 from typing import IO, cast
 
+import msgspec
 import polars as pl
 
 SEPARATORS = ",;\t|"
 HEADER_LINES = 100
 BLOCK_CHARACTERS = 4_000_000
 PARQUET_ROWS = 250_000
+
+_JSON_START = re.compile(r'\[?\s*\{\s*("|$)')
+_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -55,10 +59,10 @@ class Table:
             else:
                 with _text(file) as text:
                     head = list(islice(text, HEADER_LINES))
-                first = next((line.strip() for line in head if line.strip()), None)
-                if first is None:
+                filled = [line.strip() for line in head if line.strip()]
+                if not filled:
                     raise ValueError("the file is empty; it needs a header and some rows")
-                is_json = first.startswith("{")
+                is_json = any(map(_JSON_START.match, filled[:2]))
                 self._source = _JsonLines(head) if is_json else _Delimited(head, required.values())
             self.header = self._source.header
             self.columns = _find_columns(self.header, required, optional or {})
@@ -153,9 +157,6 @@ class Table:
             raise ValueError(f"{self.path}: {error.strerror}; give the path of a table") from None
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
-
-
-_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def _key(name: str) -> str:
@@ -297,12 +298,12 @@ class _JsonLines:
     def _records(lines: list[str], done: int) -> Iterator[dict[str, object]]:
         for number, line in enumerate(lines, done + 1):
             try:
-                record = json.loads(line.strip() or "{}")
-            except json.JSONDecodeError:
+                record = msgspec.json.decode(line.strip() or "{}")
+            except msgspec.DecodeError:
                 record = None
             if not isinstance(record, dict):
                 raise ValueError(
-                    f"line {number}: {line.strip()!r:.60} is not a JSON object; "
+                    f"line {number}: {line.strip()!r:.60} is not a valid JSON object; "
                     "write one whole object on each line"
                 )
             yield record

@@ -12,7 +12,6 @@ MAX_PERIODS = 100_000
 # Events are grouped into the longest unit of which they span this many.
 MIN_UNITS = 7
 
-_PERIOD = pl.col("period")
 _CLOCK = (
     r"(?i)^(?<day>.+?)(?:T|,?\s+(?:at\s+)?)(?<hour>\d{1,2}):(?<minute>\d\d)"
     r"(?::(?<second>\d\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
@@ -23,7 +22,14 @@ _PLAIN_FORMATS = (
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b-%y"),
 )
 _ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
-_MONTH = r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)(?![a-z])"
+)
+_UNIX_TIME = r"^[1-3][0-9]{9}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?$"
+# Spreadsheets count days from the end of 1899; these are the years 1982 to 2064.
+_SERIAL_DAY = r"^[3-5][0-9]{4}(?:[.,][0-9]+)?$"
+_SERIAL_OF_1970 = 25_569
 _REMEDY = "write periods as dates like 2024-01-31, or as numbers"
 
 
@@ -33,18 +39,18 @@ def order_periods(table: Table, periods: pl.DataFrame) -> tuple[list[str], pl.Se
     `periods` holds each distinct `period` with the `line` on which it first stands, in file order.
     """
     text = periods["period"]
-    if text.str.contains(r"^[1-3]\d{9}(?:\d{3}){0,3}(?:\.\d+)?$").all():
-        keys, labels = _from_times(pl.from_epoch(text.str.head(10).cast(pl.Int64), "s"))
-    elif (times := _times(table, periods)) is not None:
-        keys, labels = _from_times(times)
+    if (times := _times(table, periods)) is not None:
+        keys, form = _group_times(times)
+        labels = keys.unique().sort().dt.to_string(form)
     elif text.str.contains(NUMBER).all():
         keys = table.numbers(periods, "period")
-        labels = keys.cast(pl.String).str.strip_suffix(".0")
+        labels = keys.unique().sort().cast(pl.String).str.strip_suffix(".0")
     else:
-        keys, labels = _from_words(table, periods)
-    distinct = pl.DataFrame({"key": keys, "label": labels}).unique("key", keep="first").sort("key")
-    _check_size(table, distinct.height)
-    return distinct["label"].to_list(), keys.rank("dense") - 1
+        keys, names = _from_words(table, periods)
+        first = keys.is_first_distinct()
+        labels = names.filter(first).gather(keys.filter(first).arg_sort())
+    _check_size(table, len(labels))
+    return labels.to_list(), keys.rank("dense") - 1
 
 
 def _check_size(table: Table, periods: int) -> None:
@@ -57,28 +63,42 @@ def _check_size(table: Table, periods: int) -> None:
 
 def _times(table: Table, periods: pl.DataFrame) -> pl.Series | None:
     """Read dates with or without a time of day, or give None if the periods are not dates."""
-    parts = periods.with_columns(_PERIOD.str.extract_groups(_CLOCK).struct.unnest())
-    parts = parts.with_columns(day=pl.coalesce("day", "period"))
-    days = parts.unique("day", keep="first", maintain_order=True)
+    text = periods["period"]
+    if text.str.contains(_UNIX_TIME).all():
+        return pl.from_epoch(text.str.head(10).cast(pl.Int64), "s")
+    if text.str.contains(_SERIAL_DAY).all():
+        since_1970 = text.str.replace(",", ".").cast(pl.Float64) - _SERIAL_OF_1970
+        return pl.from_epoch((since_1970 * 86_400).round().cast(pl.Int64), "s")
+    # A slice at a time, since the pieces of a timestamp are far larger as text than as numbers.
+    parts = pl.concat(_split_clock(table, rows) for rows in periods.iter_slices(100_000))
+    first = parts["day"].is_first_distinct()
+    days = periods.filter(first).with_columns(parts["day"].filter(first))
     _check_size(table, days.height)
     dates = _dates(table, days)
     if dates is None:
         return None
-    hour, minute, second, zone_hour, zone_minute = (
-        pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
-        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
-    )
-    table.refuse(parts, (hour > 24) | (minute > 59) | (second > 60), "period", "is no time of day")
-    afternoon = pl.col("half").str.to_lowercase() == "p"
-    parts = parts.select(
-        day=pl.col("day").replace_strict(dates, return_dtype=pl.Date).cast(pl.Datetime("us")),
-        seconds=3600 * pl.coalesce(hour % 12 + 12 * afternoon, hour) + 60 * minute + second,
-        zone=(3600 * zone_hour + 60 * zone_minute) * (1 - 2 * pl.col("sign").eq_missing("-")),
-    )
+    day = pl.col("day").replace_strict(dates, return_dtype=pl.Date).cast(pl.Datetime("us"))
     # Local midnights name days, even where summer time changes their offset.
     differ = parts["zone"].n_unique() > 1 and (parts["seconds"] > 0).any()
     seconds = pl.col("seconds") - pl.col("zone") * int(differ)
-    return parts.select(pl.col("day") + pl.duration(seconds=seconds)).to_series()
+    return parts.select(day + pl.duration(seconds=seconds)).to_series()
+
+
+def _split_clock(table: Table, periods: pl.DataFrame) -> pl.DataFrame:
+    """Return the `day` as text, the `seconds` since its midnight, and the `zone`'s offset."""
+    parts = periods.with_columns(clock=pl.col("period").str.extract_groups(_CLOCK)).unnest("clock")
+    hour, minute, second, zone_hour, zone_minute = (
+        pl.col(name).cast(pl.Int32, strict=False).fill_null(0)
+        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    impossible = (hour > 24) | (minute > 59) | (second > 60)
+    table.refuse(parts, impossible, "period", "has no such time of day; write it like 23:59")
+    afternoon = pl.col("half").str.to_lowercase() == "p"
+    return parts.select(
+        day=pl.coalesce("day", "period"),
+        seconds=3600 * pl.coalesce(hour % 12 + 12 * afternoon, hour) + 60 * minute + second,
+        zone=(3600 * zone_hour + 60 * zone_minute) * (1 - 2 * pl.col("sign").eq_missing("-")),
+    )
 
 
 def _dates(table: Table, days: pl.DataFrame) -> dict[str, date] | None:
@@ -134,8 +154,8 @@ def _parse(words: dict[str, str], formats: tuple[str, ...]) -> dict[str, date]:
     return dates
 
 
-def _from_times(times: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Group the moments of events into periods, and label them no more finely than they differ."""
+def _group_times(times: pl.Series) -> tuple[pl.Series, str]:
+    """Group the moments of events into periods, and give the shortest format that parts them."""
 
     def whole(unit: str) -> bool:
         return (times.dt.truncate(unit) == times).all()
@@ -148,7 +168,7 @@ def _from_times(times: pl.Series) -> tuple[pl.Series, pl.Series]:
         times = times.dt.truncate(unit)
     forms = {"1y": "%Y", "1mo": "%Y-%m"} if times.n_unique() > 1 else {}
     form = next((f for u, f in (forms | {"1d": "%F"}).items() if whole(u)), "%F %H:%M")
-    return times, times.dt.to_string(form)
+    return times, form
 
 
 def _from_words(table: Table, periods: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
@@ -170,7 +190,8 @@ def _from_words(table: Table, periods: pl.DataFrame) -> tuple[pl.Series, pl.Seri
     fits = (size == 2) & (small < 1000) & large.is_between(1000, 9999) if dated else size == 1
     if not usual and not dated:
         fits &= text.str.contains(NUMBER)
-    bad = (wording != usual) | ~fits.fill_null(False) | small.is_null()
+    counts_back = text.str.contains(r"[\s=(]-[0-9]{1,3}\b|\bago\b")
+    bad = (wording != usual) | counts_back | ~fits.fill_null(False) | small.is_null()
     table.refuse(periods, bad, "period", f"cannot be put in time order; {_REMEDY}")
     if not dated:
         return small, periods["period"]
