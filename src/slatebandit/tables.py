@@ -283,6 +283,9 @@ class _JsonLines:
             for block in _blocks(text):
                 lines = block.split("\n")[:-1]
                 filled = [n for n, line in enumerate(lines, done + 1) if line.strip()]
+                # Some versions of Polars take a line that holds no object for an empty row.
+                if sum(line.lstrip().startswith("{") for line in lines) < len(filled):
+                    list(self._records(lines, done))
                 try:
                     frame = pl.read_ndjson(block.encode(), schema=schema)
                     frame.columns = list(map(str, places))
