@@ -1,0 +1,70 @@
+"""A sum tree over items, with one sum for each row of weights.
+
+`tree[node, row]` is the total below `node`. The root is node 1, and the children of node n are
+2n and 2n + 1. Item j is node `len(tree) // 2 + j`. Sums are always taken afresh from the
+children, never adjusted, so no error builds up and a tiny weight survives beside a huge one.
+"""
+
+import numpy as np
+
+from slatebandit.jit import Floats, Ints, kernel
+
+
+def new_tree(rows: int, items: int) -> Floats:
+    """Return a tree of zeros with room for at least `items`."""
+    return np.zeros((2 << (items - 1).bit_length(), rows))
+
+
+def leaves(tree: Floats) -> Floats:
+    """Return a writable (rows, room) view of the weights; `rebuild` after writing to it."""
+    return tree[len(tree) // 2 :].T
+
+
+@kernel
+def rebuild(tree: Floats) -> None:
+    """Take every sum afresh."""
+    for node in range(len(tree) // 2 - 1, 0, -1):
+        for row in range(tree.shape[1]):
+            tree[node, row] = tree[2 * node, row] + tree[2 * node + 1, row]
+
+
+@kernel
+def assign(tree: Floats, node: int, row: int, weight: float) -> None:
+    """Give a leaf a new weight in one row."""
+    tree[node, row] = weight
+    while node > 1:
+        weight += tree[node ^ 1, row]
+        node >>= 1
+        tree[node, row] = weight
+
+
+@kernel
+def mass(tree: Floats, scale: Floats, node: int) -> float:
+    """Return the total below `node` over all rows, each times its scale."""
+    total = 0.0
+    for row in range(len(scale)):
+        total += scale[row] * tree[node, row]
+    return total
+
+
+@kernel
+def locate(tree: Floats, positions: Floats, slate: Ints) -> None:
+    """Find the item under each slot's position, with a row's weights laid end to end.
+
+    A tree of one row serves every slot. The slots descend together and without branches, so
+    that the processor overlaps them. Rounding never leads to an item of weight 0.
+    """
+    room, last = len(tree) // 2, tree.shape[1] - 1
+    for slot in range(len(slate)):
+        slate[slot] = 1
+    level = 1
+    while level < room:
+        level *= 2
+        for slot in range(len(slate)):
+            at, row = np.uint64(2 * slate[slot]), np.uint64(min(slot, last))
+            left = tree[at, row]
+            right = (positions[slot] >= left) & (tree[at + np.uint64(1), row] > 0)
+            positions[slot] -= left * right
+            slate[slot] = 2 * slate[slot] + right
+    for slot in range(len(slate)):
+        slate[slot] -= room

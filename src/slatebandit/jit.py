@@ -1,0 +1,80 @@
+"""How kernels are compiled, cached and called."""
+
+import contextlib
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_config: Any = numba.config
+
+
+def _cache_folder() -> str:
+    """Return a writable folder named by the kernels' sources, or "" if there is none.
+
+    Numba's own cache misses a change to a kernel that is called from another file.
+    """
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text))
+    folder = Path(_config.CACHE_DIR or user_cache_path("slatebandit")) / digest.hexdigest()[:16]
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else ""
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` at its first call, and keep the result on disk.
+
+    A @kernel runs without Numba's reference counts, which would cost more than most rounds do.
+    So it cannot allocate: its scratch space comes in its arguments.
+    """
+    options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    theirs, _config.CACHE_DIR = _config.CACHE_DIR, _CACHE
+    try:
+        return cast(Function, numba.njit(function, cache=bool(_CACHE), **options))
+    finally:
+        _config.CACHE_DIR = theirs
+
+
+def direct(function: Function, *arguments: object) -> Function:
+    """Return a kernel's entry for arguments typed like these, which it then takes unchecked.
+
+    Working out the type of a tuple of arrays takes 2 µs a call; the entry takes 0.1 µs.
+    """
+    if _config.DISABLE_JIT:
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
+class _Notice(event.Listener):
+    """Explains the first compilation's pause to someone at a terminal."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__ or ""
+        if ours.startswith("slatebandit") and not self.given and os.isatty(2):
+            self.given = True
+            print("slatebandit: compiling kernels; later runs skip this", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

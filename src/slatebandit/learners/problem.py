@@ -1,0 +1,30 @@
+"""The shape of a slate problem, as a learner sees it."""
+
+import math
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    """K items, s slots, N policies, and rewards between `low` and `high`."""
+
+    items: int
+    slots: int
+    ordered: bool
+    policies: int
+    low: float
+    high: float
+
+    @property
+    def rows(self) -> int:
+        """How many rows of marginals there are."""
+        return self.slots if self.ordered else 1
+
+    @property
+    def coordinates(self) -> int:
+        """d: the items, or the pairs of a slot and an item."""
+        return self.rows * self.items
+
+    @property
+    def divergence(self) -> float:
+        """D: s times the relative entropy from uniform weights to the farthest comparator."""
+        return self.slots * math.log(self.policies or self.coordinates / self.slots)

@@ -1,0 +1,88 @@
+"""Checks of rewards, in each form that `learn` takes. Past here, NaN marks an unseen slot."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence, Set
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from slatebandit.catalog import as_ids, distinct
+from slatebandit.jit import Floats
+from slatebandit.slate import Id
+
+Range = tuple[float, float]
+Rewards = Sequence[float | None] | Mapping[Any, float | None] | np.ndarray
+_NUMBER = (float, int, np.bool_, Real, Decimal)
+
+
+def as_range(reward_range: Any) -> Range:
+    """Return a bandit's `reward_range` as two floats."""
+    ends = list(reward_range) if isinstance(reward_range, Iterable) else []
+    if len(ends) != 2 or not all(isinstance(end, _NUMBER) for end in ends):
+        raise TypeError(f"reward_range must be two numbers (low, high), not {reward_range!r:.80}")
+    low, high = map(float, ends)
+    if not 1e-300 < high - low < math.inf:
+        raise ValueError(f"reward_range must be finite, with low below high, not {reward_range!r}")
+    return low, high
+
+
+def _checked(reward: Any, item: Id, limits: Range) -> float:
+    if reward is None:
+        return math.nan
+    if not isinstance(reward, _NUMBER):
+        raise TypeError(f"reward {reward!r:.80} for {item!r} must be a number, or None if unseen")
+    if reward != reward:
+        raise ValueError(f"reward nan for {item!r} is not a number; give 0, or None if unseen")
+    if not limits[0] <= reward <= limits[1]:
+        raise ValueError(
+            f"reward {reward} for {item!r} is outside reward_range "
+            f"({limits[0]:g}, {limits[1]:g}); set reward_range to the scale of your rewards"
+        )
+    return float(reward)
+
+
+def by_slot(rewards: Any, items: Sequence[Id], limits: Range) -> list[float]:
+    """Return one slate's rewards in slot order."""
+    if isinstance(rewards, np.ndarray):
+        rewards = rewards.tolist()
+    elif hasattr(rewards, "keys") and isinstance(rewards, Mapping):
+        slots = {str(item): slot for slot, item in enumerate(items)}
+        given, rewards = rewards, [0] * len(items)
+        for item, reward in zip(
+            distinct("rewards", as_ids("rewards", given)), given.values(), strict=True
+        ):
+            if str(item) not in slots:
+                raise ValueError(f"{item!r} has a reward but is not on the slate {tuple(items)}")
+            rewards[slots[str(item)]] = reward
+    if type(rewards) is not list:
+        if isinstance(rewards, str | bytes | Set) or not isinstance(rewards, Iterable):
+            raise TypeError(
+                f"rewards must be a list by slot or a mapping from item to reward, not {rewards!r:.80}"
+            )
+        rewards = list(rewards)
+    if len(rewards) != len(items):
+        raise ValueError(f"{len(rewards)} rewards came for {len(items)} slots; give one a slot")
+    return [_checked(reward, item, limits) for reward, item in zip(rewards, items, strict=True)]
+
+
+def by_round(rewards: Any, items: np.ndarray, limits: Range) -> Floats:
+    """Return a batch's rewards as an (n, s) array."""
+    if isinstance(rewards, Mapping | str) or not isinstance(rewards, Iterable):
+        raise TypeError(f"a batch's rewards must be an array {items.shape}, not {rewards!r:.80}")
+    if hasattr(rewards, "__array__"):
+        rewards = np.asanyarray(rewards)
+        if rewards.shape != items.shape:
+            raise ValueError(
+                f"rewards have shape {rewards.shape}; give {items.shape}, like the slates"
+            )
+        if type(rewards) is np.ndarray and rewards.dtype.kind in "biuf" and rewards.size:
+            array = np.ascontiguousarray(rewards, float)
+            if limits[0] <= array.min() and array.max() <= limits[1]:
+                return array
+    rows = list(rewards)
+    if len(rows) != len(items):
+        raise ValueError(f"{len(rows)} rows of rewards came for {len(items)} slates; give one each")
+    checked = [by_slot(row, shown, limits) for row, shown in zip(rows, items.tolist(), strict=True)]
+    return np.array(checked, float).reshape(items.shape)
