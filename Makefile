@@ -1,0 +1,33 @@
+# Every target sets up what it needs in .venv. Another interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint picture
+
+demo: .venv/installed
+	$(BIN)/slatebandit replay --slots 5 --report report.html
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+picture: .venv/installed
+	$(BIN)/python scripts/replay_picture.py
+
+# A stamp is written last, so a set-up that was cut short runs again.
+.venv/created:
+	$(PYTHON) -m venv .venv
+	touch $@
+
+.venv/installed: pyproject.toml .venv/created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch .venv/installed $@

@@ -1,0 +1,99 @@
+"""`slatebandit replay`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from slatebandit.cli.output import check_writable, progress_bar, write_whole
+
+if TYPE_CHECKING:
+    from slatebandit.replay.comparison import Comparison
+
+ColumnName = Annotated[str, Parameter(group="Columns")]
+
+
+def replay(
+    table: Path | None = None,
+    /,
+    *,
+    slots: int = 5,
+    ordered: bool = False,
+    report: Path | None = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    periods: int = 2000,
+    rounds: int = 100,
+    seeds: int = 5,
+    seed: int = 0,
+    period: ColumnName = "period",
+    item: ColumnName = "item",
+    count: Annotated[str | None, Parameter(group="Columns")] = None,
+) -> None:
+    """Play learners on a table of what was popular when, and count the clicks that each misses.
+
+    Parameters
+    ----------
+    table
+        A CSV file of period, item and count. Without one: US girls' names by year.
+    slots
+        Items in a slate.
+    ordered
+        Give lower slots less attention, so that order matters.
+    report
+        Write a self-contained HTML page to this file.
+    as_json
+        Print JSON in place of the table.
+    periods
+        Periods to play; the table's own are stretched or averaged to fit.
+    rounds
+        Slates shown in a period. Learners hear the clicks when it ends.
+    seeds
+        Runs of each learner.
+    seed
+        Where the random draws start.
+    period
+        The column of dates or numbers.
+    item
+        The column of items.
+    count
+        The column of counts, or "rows" if each row is one event. Default: count, or else rows.
+    """
+    if report:
+        check_writable(report, source=table)
+
+    from slatebandit.replay.comparison import LEARNERS, compare
+    from slatebandit.replay.popularity import read_popularity
+    from slatebandit.replay.world import World
+
+    popularity = read_popularity(table, period=period, item=item, count=count)
+    world = World(popularity, slots, ordered=ordered, periods=periods, rounds=rounds)
+    with progress_bar("Replaying", len(LEARNERS) * seeds * periods) as advance:
+        comparison = compare(world, seeds=seeds, seed=seed, after_period=advance)
+    if report:
+        from slatebandit.report.replay import replay_page
+
+        write_whole(report, replay_page(comparison))
+    if as_json:
+        print(json.dumps(comparison.summary(), indent=2))
+        return
+    print_table(comparison)
+    if report:
+        print(f"Wrote {report}")
+
+
+def print_table(comparison: "Comparison") -> None:
+    """Print what was played, and a row for each player."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from slatebandit.report.scores import HEADINGS, score_note, score_rows, setting
+
+    figures = (Column(heading, justify="right", overflow="fold") for heading in HEADINGS[1:])
+    table = Table(HEADINGS[0], *figures, box=box.SIMPLE_HEAD)
+    for row in score_rows(comparison):
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(comparison.world.popularity.title, style="bold")
+    console.print(setting(comparison.world), table, score_note(comparison))

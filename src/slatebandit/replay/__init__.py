@@ -1,0 +1,1 @@
+"""Worlds made of real popularity, and the runner that plays learners in them."""

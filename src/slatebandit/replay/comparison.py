@@ -1,0 +1,165 @@
+"""Every learner on one world over several seeds, beside the slates known in hindsight."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slatebandit.bandit import SlateBandit
+from slatebandit.jit import Floats, Ints
+from slatebandit.replay.runner import MakeLearner, play
+from slatebandit.replay.thompson import Thompson
+from slatebandit.replay.world import World, check_between
+
+MOST_SEEDS = 1000
+WATCHED_ITEMS = 24
+
+
+def bandit(algorithm: str, world: World, seed: int) -> SlateBandit:
+    """Make one of the package's learners, told the replay's length and nothing else."""
+    return SlateBandit(
+        world.items,
+        world.slots,
+        ordered=world.ordered,
+        algorithm=algorithm,
+        horizon=world.periods * world.rounds,
+        seed=seed,
+    )
+
+
+def thompson(world: World, seed: int) -> Thompson:
+    """Make the baseline."""
+    return Thompson(world.items, world.slots, seed)
+
+
+# A line here puts a learner in the table, the JSON and every picture.
+LEARNERS: dict[str, tuple[str, MakeLearner]] = {
+    "mw": ("multiplicative weights for slates, tuned for the worst case", partial(bandit, "mw")),
+    "thompson": ("Thompson sampling, which assumes that tastes never change", thompson),
+}
+
+
+@dataclass(frozen=True)
+class Player:
+    """A way of choosing slates, and how it did. One that is computed exactly has a single run."""
+
+    name: str
+    description: str
+    clicks: Floats  # [run, period]: expected clicks so far
+    missed: Floats  # [run, period]: how far that is behind each period's best slate
+    shown: Floats | None = None  # [period, watched item]: the share of slates that held it
+    bound: Floats | None = None  # [period]: the proved bound on expected regret
+
+    @property
+    def total_clicks(self) -> float:
+        """The mean over runs of the clicks at the end."""
+        return float(self.clicks[:, -1].mean())
+
+    @property
+    def total_missed(self) -> float:
+        """The mean over runs of the clicks missed at the end."""
+        return float(self.missed[:, -1].mean())
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation over runs of either total, if there are several runs."""
+        return float(self.missed[:, -1].std(ddof=1)) if len(self.missed) > 1 else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All that a replay found."""
+
+    world: World
+    seeds: int
+    seed: int
+    watched: Ints
+    learners: list[Player]
+    uniform: Player
+    best_fixed: Player
+    oracle: Player
+    hindsight: Floats  # [period]: the clicks of the best fixed slate so far
+
+    @property
+    def players(self) -> list[Player]:
+        """Everyone, in the order in which tables list them."""
+        return [*self.learners, self.uniform, self.best_fixed, self.oracle]
+
+    def regret(self, player: Player) -> Floats:
+        """Return [run, period]: how far the player is behind the best fixed slate so far."""
+        return self.hindsight - player.clicks
+
+    def total_regret(self, player: Player) -> float:
+        """Return the mean over runs of the regret at the end."""
+        return player.total_missed - self.best_fixed.total_missed
+
+    def summary(self) -> dict[str, Any]:
+        """Return the settings and the totals as plain data."""
+        world = self.world
+
+        def totals(player: Player) -> dict[str, float | None]:
+            return {
+                "clicks": player.total_clicks,
+                "missed_clicks": player.total_missed,
+                "spread": player.spread,
+                "regret": self.total_regret(player),
+                "regret_bound": None if player.bound is None else float(player.bound[-1]),
+            }
+
+        return {
+            "table": world.popularity.title,
+            "items": world.items,
+            "slots": world.slots,
+            "ordered": world.ordered,
+            "periods": world.periods,
+            "rounds": world.rounds,
+            "seeds": self.seeds,
+            "seed": self.seed,
+            "learners": {player.name: totals(player) for player in (*self.learners, self.uniform)},
+            "best_fixed_slate": totals(self.best_fixed),
+            "best_slate_of_each_period": totals(self.oracle),
+        }
+
+
+def compare(
+    world: World, *, seeds: int, seed: int, after_period: Callable[[], None] = lambda: None
+) -> Comparison:
+    """Play each learner `seeds` times. Run i has the same seed whichever learner plays it."""
+    check_between("seeds", seeds, 1, MOST_SEEDS)
+    check_between("seed", seed, 0, 2**64 - 1)
+    watched, best = world.favourites(WATCHED_ITEMS), world.best_clicks()
+
+    def played(name: str, description: str, make: MakeLearner) -> Player:
+        clicks, shown = np.empty((seeds, world.periods)), np.zeros((world.periods, len(watched)))
+        for index, run_seed in enumerate(np.random.SeedSequence(seed).spawn(seeds)):
+            run = play(make, world, run_seed, watched, after_period)
+            clicks[index] = run.clicks
+            shown += run.shown / seeds
+        return Player(name, description, clicks, best - clicks, shown, regret_bound(make, world))
+
+    def exact(name: str, description: str, clicks: Floats) -> Player:
+        return Player(name, description, clicks[None], best - clicks[None])
+
+    fixed = world.clicks_of(world.rates[:, world.best_fixed_slate()])
+    return Comparison(
+        world,
+        seeds,
+        seed,
+        watched,
+        [played(name, *learner) for name, learner in LEARNERS.items()],
+        exact("uniform", "slates drawn at random", world.uniform_clicks()),
+        exact("best fixed slate", "the one slate that proves best in hindsight", fixed),
+        exact("each period's best", "an oracle who knows every click rate", best),
+        world.hindsight_clicks(),
+    )
+
+
+def regret_bound(make: MakeLearner, world: World) -> Floats | None:
+    """Return the bound at each period's end, if the learner has one."""
+    learner = make(world, 0)
+    if not isinstance(learner, SlateBandit):
+        return None
+    ends = range(world.rounds, world.periods * world.rounds + 1, world.rounds)
+    return np.array([learner.regret_bound(end, delay=world.rounds) for end in ends])
