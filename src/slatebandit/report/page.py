@@ -59,9 +59,10 @@ def inline_svg(name: str, height: float, draw: Callable[[Axes], None]) -> Markup
 
 
 def short_label(text: str, width: int) -> str:
-    """Fit a user's text on one line of an axis."""
+    """Fit a user's text on one line of an axis. Either end may be what tells it apart."""
     line = "".join(letter if letter.isprintable() else " " for letter in text)
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    tail = width // 3
+    return line if len(line) <= width else f"{line[: width - tail - 1]}…{line[-tail:]}"
 
 
 def render(template: str, **values: object) -> str:

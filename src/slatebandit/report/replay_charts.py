@@ -21,15 +21,21 @@ def colours(comparison: Comparison) -> dict[str, str]:
     names = (learner.name for learner in comparison.learners)
     return {
         **dict(zip(names, cycle(COLOURS))),
-        comparison.uniform.name: "#9aa3ae",
+        comparison.uniform.name: GREY,
         comparison.best_fixed.name: INK,
     }
+
+
+def line_of(comparison: Comparison, player: Player) -> str:
+    """Dot the line of uniform play, or it would hide a learner who does no better."""
+    return "dotted" if player is comparison.uniform else "solid"
 
 
 def draw_missed(comparison: Comparison, axes: Axes) -> None:
     """Draw the clicks that each player has missed so far."""
     for player in (*comparison.learners, comparison.uniform, comparison.best_fixed):
-        draw_runs(axes, player.missed, player.name, colours(comparison)[player.name])
+        colour, line = colours(comparison)[player.name], line_of(comparison, player)
+        draw_runs(axes, player.missed, player.name, colour, line)
     finish_curves(axes, comparison.world, "clicks missed so far")
     axes.set_ylim(bottom=0)
 
@@ -40,7 +46,7 @@ def draw_regret(comparison: Comparison, axes: Axes) -> None:
         colour = colours(comparison)[player.name]
         if player.bound is not None:
             draw_runs(axes, player.bound[None], f"bound for {player.name}", colour, "dashed")
-        draw_runs(axes, comparison.regret(player), player.name, colour)
+        draw_runs(axes, comparison.regret(player), player.name, colour, line_of(comparison, player))
     axes.axhline(0, color=INK, linewidth=0.8)
     finish_curves(axes, comparison.world, "regret so far, in clicks")
 
@@ -58,7 +64,7 @@ def draw_shown(comparison: Comparison, learner: Player, axes: Axes) -> None:
     draw_heat(comparison, axes, learner.shown, colour, "share of slates", top=1)
 
 
-def draw_runs(axes: Axes, runs: Floats, label: str, colour: str, line: str = "solid") -> None:
+def draw_runs(axes: Axes, runs: Floats, label: str, colour: str, line: str) -> None:
     """Draw the mean of runs[run, period] from the origin, in a band from the least to the most."""
     ends = np.unique(np.linspace(0, runs.shape[1], RESOLUTION).round().astype(int))
     points = np.pad(runs, ((0, 0), (1, 0)))[:, ends]
@@ -103,7 +109,7 @@ def draw_heat(
     percent = FuncFormatter(lambda share, _: f"{100 * share:g}%")
     bar = axes.figure.colorbar(image, ax=axes, location="top", aspect=40, pad=0.02, format=percent)
     bar.set_label(label, color=GREY)
-    bar.locator = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
+    bar.locator = MaxNLocator(3, steps=[1, 2, 2.5, 5, 10])
     bar.ax.tick_params(labelsize=9)
     bar.ax.spines["outline"].set_visible(False)
 
