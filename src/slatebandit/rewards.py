@@ -14,7 +14,7 @@ from slatebandit.slate import Id
 
 Range = tuple[float, float]
 Rewards = Sequence[float | None] | Mapping[Any, float | None] | np.ndarray
-_NUMBER = (float, int, np.bool_, Real, Decimal)
+_NUMBER: Any = (float, int, np.bool_, Real, Decimal)
 
 
 def as_range(reward_range: Any) -> Range:
@@ -59,7 +59,7 @@ def by_slot(rewards: Any, items: Sequence[Id], limits: Range) -> list[float]:
     if type(rewards) is not list:
         if isinstance(rewards, str | bytes | Set) or not isinstance(rewards, Iterable):
             raise TypeError(
-                f"rewards must be a list by slot or a mapping from item to reward, not {rewards!r:.80}"
+                f"rewards must be a list by slot or a mapping by item, not {rewards!r:.80}"
             )
         rewards = list(rewards)
     if len(rewards) != len(items):

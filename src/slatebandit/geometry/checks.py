@@ -47,7 +47,8 @@ def as_rows(name: str, values: ArrayLike, slots: int | None) -> tuple[Floats, in
 
 def feasible(name: str, rows: Floats, slots: int) -> Floats:
     """Return `rows` if they are the marginals of some distribution over slates."""
-    demand, sums, totals = slots / len(rows), rows.sum(axis=1), rows.sum(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        demand, sums, totals = slots / len(rows), rows.sum(axis=1), rows.sum(axis=0)
     if rows.min() < -SLACK:
         raise ValueError(f"{name} must not be negative, but one is {rows.min():g}")
     if totals.max() > 1 + SLACK:

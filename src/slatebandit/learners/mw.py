@@ -63,7 +63,7 @@ def update(plan: Plan, rates: Rates, slates: Ints, chances: Floats, rewards: Flo
 
 
 class MultiplicativeWeights:
-    """The loop, in stages: when the horizon is reached, it doubles."""
+    """The loop, in stages: when the horizon is passed, it doubles."""
 
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
         self.problem, self.tuning = problem, tuning
@@ -98,7 +98,7 @@ class MultiplicativeWeights:
         """Learn from some rounds at once."""
         self._update(self.weights, self.rates, slates, chances, rewards)
         self.rounds += len(slates)
-        while self.rounds >= self.horizon:
+        while self.rounds > self.horizon:
             self._double()
 
     def policy_weights(self) -> Floats:
@@ -109,7 +109,7 @@ class MultiplicativeWeights:
         """Bound the expected regret after `rounds` that are learnt in batches of `delay`."""
         stages, horizon, done = [], self.first_horizon, 0
         while done < rounds:
-            end = min(rounds, math.ceil(horizon / delay) * delay)
+            end = min(rounds, (int(horizon // delay) + 1) * delay)
             stages.append((self.tuning.rates(self.problem, horizon), end - done))
             horizon, done = 2 * horizon, end
         return self.tuning.bound(self.problem, stages, delay)
