@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Protocol, cast
 
 import gittins
 import numpy as np
@@ -151,7 +151,8 @@ class VowpalWabbit:
         self.pending: deque[list[tuple[int, float]]] = deque()
 
     def choose(self) -> list[int]:
-        self.pending.append([slot[0] for slot in self.model.predict_one(self.question)])
+        ranked = cast("list[list[tuple[int, float]]]", self.model.predict_one(self.question))
+        self.pending.append([slot[0] for slot in ranked])
         return [item for item, _ in self.pending[-1]]
 
     def learn(self, items: Sequence[int], rewards: Sequence[float]) -> None:

@@ -19,7 +19,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from arena_path import load_arena
@@ -53,7 +53,7 @@ class Ours:
 
     def choose(self) -> Sequence[int]:
         self.pending.append(slate := self.bandit.choose())
-        return slate.items
+        return cast("Sequence[int]", slate.items)
 
     def learn(self, items: Sequence[int], rewards: Sequence[float]) -> None:
         self.bandit.learn(self.pending.popleft(), rewards)
@@ -203,11 +203,18 @@ def missed_table(board: Board, learners: Sequence[str]) -> str:
 
 def targets_table(board: Board, ours: str, target: float) -> str:
     """Return our ratio to the best peer, world by world and overall, beside each target."""
+    sets = {name: [row] for name, row in board.items()} | summaries(board)
+    contests = [(name, rows, list(PEERS)) for name, rows in sets.items()]
+    if any(peer in row for row in board.values() for peer in UNORDERED_TWINS):
+        blind = [peer for peer in PEERS if peer not in UNORDERED_TWINS]
+        contests += [
+            (f"{name}, peers blind to attention", sets[name], blind) for name in summaries(board)
+        ]
     lines = []
-    for name, rows in ({name: [row] for name, row in board.items()} | summaries(board)).items():
+    for name, rows, peers in contests:
         ratios = {
             peer: geometric_mean([ratio(row, ours, peer) for row in rows])
-            for peer in PEERS
+            for peer in peers
             if all(peer in row for row in rows)
         }
         if not ratios:
