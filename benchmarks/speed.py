@@ -72,7 +72,7 @@ def our_speeds(algorithm, ordered, batched, rates, slots, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arena", type=Path)
-    parser.add_argument("--algorithm", nargs="+", default=["mw"])
+    parser.add_argument("--algorithm", nargs="+", default=["auto", "mw"])
     arguments = parser.parse_args()
     arena, rng, table = load_arena(arguments.arena), np.random.default_rng(0), {}
     for items, slots in SIZES:

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import naive
 import numpy as np
+import polars as pl
 import pytest
 
 from slatebandit import SlateBandit, receipts
@@ -234,3 +235,22 @@ def test_receipts_level_off_and_a_slate_older_than_they_reach_is_refused(make, m
     assert len(bandit._receipts.pages) <= 19
     with pytest.raises(ValueError, match="too old"):
         bandit.learn(old, [0, 0])
+
+
+class Labelled(list):
+    """Stands for a pandas Series: a sequence that has keys too."""
+
+    def keys(self):
+        return ITEMS[::-1]
+
+
+def test_tables_and_labelled_series_are_refused_rather_than_read_by_position(make):
+    bandit, table = make(), pl.DataFrame({"a": [0, 1], "b": [1, 0]})
+    for call in [
+        lambda: make(table),
+        lambda: bandit.choose_many(2, table),
+        lambda: bandit.learn(bandit.choose_many(2), table),
+        lambda: bandit.learn(bandit.choose(), Labelled([0, 1])),
+    ]:
+        with pytest.raises(TypeError, match="came as a"):
+            call()

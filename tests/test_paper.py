@@ -82,12 +82,12 @@ def test_a_batch_is_summed_into_one_update(ordered, advised):
 @kinds
 def test_past_its_horizon_it_flattens_its_weights_and_goes_on(ordered):
     rng = np.random.default_rng(3)
-    bandit, figure = pair(ordered, False, rng, horizon=50)
-    for _ in range(51):
+    bandit, figure = pair(ordered, False, rng, horizon=80)
+    for _ in range(81):
         slate, x = bandit.choose(), figure.marginals()
         bandit.learn(slate, rewards := rewards_for(slate, rng))
         figure.update(figure.estimate(slate.items, -np.array(rewards) / 4, x))
-    later = naive.Figure(6, 3, ordered, 100)
+    later = naive.Figure(6, 3, ordered, 160)
     later.p = naive.project(figure.p ** (later.eta / figure.eta), 3) / 3
     np.testing.assert_allclose(bandit.probabilities(), later.marginals(), rtol=0, atol=1e-9)
 

@@ -28,7 +28,7 @@ def _cache_folder() -> str:
     Numba's own cache misses a change to a kernel that is called from another file.
     """
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text))
+    digest = hashlib.sha256(b"".join(text for text in sources if b"kernel" in text))
     folder = Path(_config.CACHE_DIR or user_cache_path("slatebandit")) / digest.hexdigest()[:16]
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
@@ -38,18 +38,29 @@ def _cache_folder() -> str:
 _CACHE = _cache_folder()
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` at its first call, and keep the result on disk.
-
-    A @kernel runs without Numba's reference counts, which would cost more than most rounds do.
-    So it cannot allocate: its scratch space comes in its arguments.
-    """
+def _compile(function: Function, fastmath: set[str]) -> Function:
     options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
     theirs, _config.CACHE_DIR = _config.CACHE_DIR, _CACHE
     try:
-        return cast(Function, numba.njit(function, cache=bool(_CACHE), **options))
+        return cast(
+            Function, numba.njit(function, cache=bool(_CACHE), fastmath=fastmath, **options)
+        )
     finally:
         _config.CACHE_DIR = theirs
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` at its first call, and keep the result on disk.
+
+    A kernel runs without Numba's reference counts, which would cost more than most rounds do.
+    So it cannot allocate: its scratch space comes in its arguments.
+    """
+    return _compile(function, set())
+
+
+def vector_kernel(function: Function) -> Function:
+    """Compile a kernel whose sums may be reordered, so that they run on vector units."""
+    return _compile(function, {"reassoc", "contract", "nsz", "arcp"})
 
 
 def direct(function: Function, *arguments: object) -> Function:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from slatebandit.catalog import as_ids, distinct
+from slatebandit.geometry.checks import unlabelled
 from slatebandit.jit import Floats
 from slatebandit.slate import Id
 
@@ -22,10 +23,9 @@ def as_range(reward_range: Any) -> Range:
     ends = list(reward_range) if isinstance(reward_range, Iterable) else []
     if len(ends) != 2 or not all(isinstance(end, _NUMBER) for end in ends):
         raise TypeError(f"reward_range must be two numbers (low, high), not {reward_range!r:.80}")
-    low, high = map(float, ends)
-    if not 1e-300 < high - low < math.inf:
-        raise ValueError(f"reward_range must be finite, with low below high, not {reward_range!r}")
-    return low, high
+    if not (-1e300 < ends[0] < ends[1] < 1e300 and float(ends[1]) - float(ends[0]) > 1e-300):
+        raise ValueError(f"reward_range must be finite, with low below high, not {ends!r:.80}")
+    return float(ends[0]), float(ends[1])
 
 
 def _checked(reward: Any, item: Id, limits: Range) -> float:
@@ -45,11 +45,23 @@ def _checked(reward: Any, item: Id, limits: Range) -> float:
 
 def by_slot(rewards: Any, items: Sequence[Id], limits: Range) -> list[float]:
     """Return one slate's rewards in slot order."""
+    if type(rewards) is list and len(rewards) == len(items):
+        low, high = limits
+        try:
+            for reward in rewards:
+                if not low <= reward <= high:
+                    break
+            else:
+                return rewards
+        except (TypeError, ArithmeticError):  # None, or something that is named below
+            pass
     if isinstance(rewards, np.ndarray):
         rewards = rewards.tolist()
-    elif hasattr(rewards, "keys") and isinstance(rewards, Mapping):
+    elif isinstance(rewards, Mapping):
         slots = {str(item): slot for slot, item in enumerate(items)}
         given, rewards = rewards, [0] * len(items)
+        if len(given) < len(items) and not limits[0] <= 0 <= limits[1]:
+            raise ValueError("an item left out earns 0, which is outside reward_range; give all")
         for item, reward in zip(
             distinct("rewards", as_ids("rewards", given)), given.values(), strict=True
         ):
@@ -57,6 +69,7 @@ def by_slot(rewards: Any, items: Sequence[Id], limits: Range) -> list[float]:
                 raise ValueError(f"{item!r} has a reward but is not on the slate {tuple(items)}")
             rewards[slots[str(item)]] = reward
     if type(rewards) is not list:
+        unlabelled("rewards", rewards)
         if isinstance(rewards, str | bytes | Set) or not isinstance(rewards, Iterable):
             raise TypeError(
                 f"rewards must be a list by slot or a mapping by item, not {rewards!r:.80}"
@@ -71,6 +84,7 @@ def by_round(rewards: Any, items: np.ndarray, limits: Range) -> Floats:
     """Return a batch's rewards as an (n, s) array."""
     if isinstance(rewards, Mapping | str) or not isinstance(rewards, Iterable):
         raise TypeError(f"a batch's rewards must be an array {items.shape}, not {rewards!r:.80}")
+    unlabelled("rewards", rewards)
     if hasattr(rewards, "__array__"):
         rewards = np.asanyarray(rewards)
         if rewards.shape != items.shape:

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, overload
 
 import msgspec
@@ -44,6 +45,13 @@ class Slate(msgspec.Struct, frozen=True):
         return f"Slate(items={self.items}, propensities={self.propensities}, id={self.id!r})"
 
 
+def _rows(array: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """Return each row, flattened, as a tuple."""
+    if not array.size:
+        return repeat(())
+    return zip(*[iter(array.ravel().tolist())] * (array.size // len(array)), strict=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Slates:
     """Slates drawn together. Indexing gives a `Slate`, and slicing gives `Slates`.
@@ -73,7 +81,16 @@ class Slates:
         return len(self.items)
 
     def __iter__(self) -> Iterator[Slate]:
-        return (self[row] for row in range(len(self)))
+        return map(
+            Slate,
+            _rows(self.items),
+            _rows(self.propensities),
+            repeat(self.bandit),
+            repeat(self.stream),
+            range(self.first, self.first + len(self)),
+            _rows(self.chances[:, 1:]),
+            self.contexts or repeat(None),
+        )
 
     @overload
     def __getitem__(self, rows: int) -> Slate: ...

@@ -50,7 +50,7 @@ def _along(rows: np.ndarray, slate: Ints) -> np.ndarray:
 
 def _marginals(marginals: ArrayLike) -> tuple[Floats, int]:
     array = finite("marginals", marginals)
-    slots = max(1, round(array.sum())) if array.ndim == 1 else None
+    slots = max(1, round(np.clip(array, 0, 1).sum())) if array.ndim == 1 else None
     rows, slots = as_rows("marginals", array, slots)
     return feasible("marginals", rows, slots), slots
 

@@ -1,5 +1,7 @@
 """Checks of the arrays that users hand to the geometry."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,13 +10,24 @@ from slatebandit.jit import Floats
 SLACK = 1e-6  # on sums; single precision stays within it
 
 
-def whole(name: str, value: object, least: int) -> int:
-    """Return `value` as an int of at least `least`."""
+def whole(name: str, value: object, least: int, most: float = 1e18) -> int:
+    """Return `value` as an int from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:g}")
     return int(value)
+
+
+def unlabelled(name: str, values: object) -> None:
+    """Refuse a table or a labelled series, which could be read by position or by label."""
+    if hasattr(values, "columns") or (hasattr(values, "keys") and not isinstance(values, Mapping)):
+        raise TypeError(
+            f"{name} came as a {type(values).__name__}, whose labels may not follow its order; "
+            "pass a list, an array or a dict"
+        )
 
 
 def finite(name: str, values: ArrayLike) -> Floats:

@@ -61,24 +61,30 @@ def settle(plan: Plan) -> None:
 
 
 @kernel
+def planned(plan: Plan, row: int, column: int) -> float:
+    """Return one marginal of a settled plan."""
+    return plan.scale[row] * plan.tree[len(plan.tree) // 2 + column, row]
+
+
+@kernel
+def draw_mixed(plan: Plan, items: int, mixing: float, seed: int, slate: Ints) -> None:
+    """Fill `slate` uniformly with chance `mixing`, and otherwise by the plan."""
+    if uniform(seed, 0) < mixing:
+        draw_uniform(items, plan.sampler.taken, branch(seed, 1), slate)
+    else:
+        draw(plan.tree, plan.scale, plan.sampler, branch(seed, 1), slate)
+        if len(plan.scale) == 1:
+            shuffle(slate, branch(seed, 2))
+
+
+@kernel
 def play(
     plan: Plan, items: int, mixing: float, key: int, first: int, slates: Ints, chances: Floats
 ) -> None:
-    """Draw the slates numbered from `first`: uniformly with chance `mixing`, else by the plan.
-
-    `chances[t, 0]` gets the propensities of `slates[t]`.
-    """
-    tree, scale, rows = plan.tree, plan.scale, len(plan.scale)
+    """Draw the slates numbered from `first`; `chances[t, 0]` gets the propensities of each."""
     for t in range(len(slates)):
-        seed, slate = branch(key, first + t), slates[t]
-        if uniform(seed, 0) < mixing:
-            draw_uniform(items, plan.sampler.taken, branch(seed, 1), slate)
-        else:
-            draw(tree, scale, plan.sampler, branch(seed, 1), slate)
-            if rows == 1:
-                shuffle(slate, branch(seed, 2))
-        for slot in range(len(slate)):
-            row = min(slot, rows - 1)
-            planned = scale[row] * tree[len(tree) // 2 + slate[slot], row]
-            mixed = (1 - mixing) * planned + mixing * plan.demand[row] / items
-            chances[t, 0, slot] = min(1.0, mixed)
+        draw_mixed(plan, items, mixing, branch(key, first + t), slates[t])
+        for slot in range(slates.shape[1]):
+            row = min(slot, len(plan.scale) - 1)
+            mixed = (1 - mixing) * planned(plan, row, slates[t, slot])
+            chances[t, 0, slot] = min(1.0, mixed + mixing * plan.demand[row] / items)

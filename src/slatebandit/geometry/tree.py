@@ -68,3 +68,13 @@ def locate(tree: Floats, positions: Floats, slate: Ints) -> None:
             slate[slot] = 2 * slate[slot] + right
     for slot in range(len(slate)):
         slate[slot] -= room
+
+
+@kernel
+def weight_before(tree: Floats, node: int) -> float:
+    """Return the first row's total over the leaves to the left of `node`."""
+    total = 0.0
+    while node > 1:
+        total += tree[np.uint64(node ^ 1), 0] * (node & 1)
+        node >>= 1
+    return total

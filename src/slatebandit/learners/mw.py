@@ -42,8 +42,8 @@ def _multiply(plan: Plan, row: int, column: int, exponent: float) -> None:
 
 
 @kernel
-def update(plan: Plan, rates: Rates, slates: Ints, chances: Floats, rewards: Floats) -> None:
-    """Multiply the weights by exp(η × the estimated rewards), then project them."""
+def update(plan: Plan, rates: Rates, slates: Ints, chances: Floats, rewards: Floats) -> bool:
+    """Multiply the weights by exp(η × the estimated rewards), project, and say if they moved."""
     slots, policies = slates.shape[1], chances.shape[1] - 1
     reach, moved = 0.0, False
     for t in range(len(slates)):
@@ -59,14 +59,18 @@ def update(plan: Plan, rates: Rates, slates: Ints, chances: Floats, rewards: Flo
         reach += rates.eta
         if moved and (reach > REACH or t == len(slates) - 1):
             settle(plan)
-            reach, moved = 0.0, False
+            reach = 0.0
+    return moved
 
 
 class MultiplicativeWeights:
     """The loop, in stages: when the horizon is passed, it doubles."""
 
+    own_policies = ()
+    forgiving = False
+
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
-        self.problem, self.tuning = problem, tuning
+        self.problem, self.tuning, self.advisers = problem, tuning, problem.policies
         self.first_horizon = self.horizon = tuning.first_horizon(problem, horizon)
         self.rates = tuning.rates(problem, self.horizon)
         self.rounds = 0
@@ -94,12 +98,14 @@ class MultiplicativeWeights:
         if advice:
             look_up(advice, slates[0], chances[0, 1:])
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> None:
-        """Learn from some rounds at once."""
-        self._update(self.weights, self.rates, slates, chances, rewards)
+    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> bool:
+        """Learn from some rounds at once, and say whether the plan moved."""
+        moved = self._update(self.weights, self.rates, slates, chances, rewards)
         self.rounds += len(slates)
         while self.rounds > self.horizon:
             self._double()
+            moved = True
+        return moved
 
     def policy_weights(self) -> Floats:
         """Return each policy's share of the plan."""

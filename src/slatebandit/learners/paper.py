@@ -1,6 +1,6 @@
 """The constants of Kale, Reyzin and Schapire's algorithms, and the bound that they earn.
 
-docs/guarantees.md has the proofs.
+docs/paper.md has the proofs.
 """
 
 import math
@@ -15,9 +15,12 @@ class MW:
     """Figures 2 to 5 of *Non-Stochastic Bandit Slate Problems* (NIPS 2010)."""
 
     def first_horizon(self, problem: Problem, horizon: int | None) -> float:
-        """Return the horizon to tune for first: the user's, unless it is so short that γ ≥ 1."""
+        """Return the horizon to tune for first: the user's, unless it is so short that γ ≥ ⅔.
+
+        Above ⅔, η would rise when the horizon doubles, and the bound is empty anyway.
+        """
         shortest = problem.coordinates * problem.divergence / problem.slots**2
-        return horizon if horizon and horizon > shortest else max(1, 4 * shortest)
+        return horizon if horizon and horizon > 2.25 * shortest else max(1, 4 * shortest)
 
     def rates(self, problem: Problem, horizon: float) -> Rates:
         """Return the paper's γ and η."""

@@ -36,6 +36,7 @@ def thompson(world: World, seed: int) -> Thompson:
 
 # A line here puts a learner in the table, the JSON and every picture.
 LEARNERS: dict[str, tuple[str, MakeLearner]] = {
+    "auto": ("the default: a forecaster inside a worst-case guard", partial(bandit, "auto")),
     "mw": ("multiplicative weights for slates, tuned for the worst case", partial(bandit, "mw")),
     "thompson": ("Thompson sampling, which assumes that tastes never change", thompson),
 }

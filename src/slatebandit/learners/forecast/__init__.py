@@ -1,0 +1,1 @@
+"""The forecaster: what each item will earn, and the plan that follows."""

@@ -1,0 +1,121 @@
+"""Each slot's attention, learnt by one Newton step on its logarithm at each renewal.
+
+An item's rate is a nuisance here. It tells slots apart only by how it did in each of them:
+within this renewal, or against the slots from which its earlier evidence came.
+"""
+
+from math import exp, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from slatebandit.jit import Floats, Ints, vector_kernel
+from slatebandit.learners.forecast.filters import Evidence
+from slatebandit.learners.forecast.tally import ROWS, Tally
+
+PRIOR = 3.0  # the precision of a slot's log attention: within a factor of 3 of the others'
+LONGEST_STEP = 0.5  # beyond it the quadratic model is poor
+ORDERS = 8  # in a plan, as mirrored pairs
+NORMALS = 512  # draws kept for the orders; renewals go through them in turn
+
+
+class Attention(NamedTuple):
+    """Unordered slates have one column, whose attention stays 1."""
+
+    of_slot: Floats  # (columns,) known up to a factor, which the rates absorb
+    precision: Floats  # (columns, columns) of its logarithm; the lower triangle
+    root: Floats  # (columns, columns) the Cholesky factor of that
+    sources: Floats  # (capacity, columns) the share of each item's evidence from each slot
+    orders: Ints  # (ORDERS, columns) equally likely maps from rank to slot
+    normals: Floats  # (NORMALS, columns)
+    scratch: Floats  # (3, columns)
+
+
+def new_attention(capacity: int, columns: int) -> Attention:
+    """Return the belief that all slots are about alike."""
+    normals = np.random.default_rng(0).standard_normal((NORMALS // 2, 1, columns))
+    return Attention(
+        of_slot=np.ones(columns),
+        precision=PRIOR * np.eye(columns),
+        root=sqrt(PRIOR) * np.eye(columns),
+        sources=np.full((capacity, columns), 1 / columns),
+        orders=(np.arange(columns) + np.arange(ORDERS)[:, None]) % columns,
+        normals=np.hstack([normals, -normals]).reshape(NORMALS, columns),
+        scratch=np.zeros((3, columns)),
+    )
+
+
+@vector_kernel
+def factorise(matrix: Floats, root: Floats) -> None:
+    """Write the Cholesky factor of `matrix` to `root`."""
+    for i in range(len(root)):
+        for k in range(i + 1):
+            rest = matrix[i, k]
+            for h in range(k):
+                rest -= root[i, h] * root[k, h]
+            root[i, k] = sqrt(rest) if i == k else rest / root[k, k]
+
+
+@vector_kernel
+def substitute_back(root: Floats, x: Floats) -> None:
+    """Multiply `x` by the inverse of the transpose of `root`."""
+    for i in range(len(x) - 1, -1, -1):
+        for k in range(i + 1, len(x)):
+            x[i] -= root[k, i] * x[k]
+        x[i] /= root[i, i]
+
+
+@vector_kernel
+def attend(
+    attention: Attention, tally: Tally, seen: Evidence, mean: Floats, variance: Floats, gain: float
+) -> None:
+    """Learn from a weighed tally, given the beliefs before it and the `gain` of all rates since."""
+    a, precision, root = attention.of_slot, attention.precision, attention.root
+    step, share, change = attention.scratch[0], attention.scratch[1], attention.scratch[2]
+    slots = len(a)
+    for i in range(slots):
+        step[i] = 0.0
+    for r in range(tally.counts[ROWS]):
+        j, clicks, exposure = seen.item[r], seen.clicks[r], seen.exposure[r]
+        expected = exposure * mean[j] * gain
+        known = 1.0 / (1.0 + expected * variance[j] / mean[j] ** 2)
+        information = known * expected + (1.0 - known) * clicks
+        for i in range(slots):
+            share[i] = a[i] * tally.impressions[r, i] / exposure
+            change[i] = share[i] - attention.sources[j, i]
+            attention.sources[j, i] += (1.0 - known) * change[i]
+            step[i] += tally.rewards[r, i] - clicks * share[i]
+            step[i] += known * (clicks - expected) * change[i]
+            precision[i, i] += information * share[i]
+            for k in range(i + 1):
+                precision[i, k] += information * (
+                    known * change[i] * change[k] - share[i] * share[k]
+                )
+    factorise(precision, root)
+    for i in range(slots):
+        for k in range(i):
+            step[i] -= root[i, k] * step[k]
+        step[i] /= root[i, i]
+    substitute_back(root, step)
+    for i in range(slots):
+        a[i] *= exp(min(max(step[i], -LONGEST_STEP), LONGEST_STEP))
+
+
+@vector_kernel
+def draw_orders(attention: Attention, renewal: int) -> None:
+    """Rank the slots by draws from the belief, so that those in doubt trade places."""
+    centre, drawn = attention.scratch[0], attention.scratch[1]
+    for i in range(len(centre)):
+        centre[i] = log(attention.of_slot[i])
+    for n in range(ORDERS):
+        order = attention.orders[n]
+        for i in range(len(centre)):
+            drawn[i] = attention.normals[(renewal * ORDERS + n) % NORMALS, i]
+        substitute_back(attention.root, drawn)
+        for i in range(len(centre)):
+            drawn[i] += centre[i]
+            rank = i
+            while rank > 0 and drawn[order[rank - 1]] < drawn[i]:
+                order[rank] = order[rank - 1]
+                rank -= 1
+            order[rank] = i

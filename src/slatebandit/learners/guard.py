@@ -1,0 +1,157 @@
+"""The guard: MW(P) over the fixed slates and the policies together.
+
+Its weights are always worked out afresh from the estimated totals G, as the projection of
+prior × exp(ηG). They fall in two parts: a weight for each policy, and one for a plan of its own,
+which stands for all fixed slates. docs/guard.md has the proof.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slatebandit.geometry.plan import Plan, new_plan
+from slatebandit.geometry.projection import cap, solve
+from slatebandit.geometry.sampling import prepare
+from slatebandit.geometry.tree import assign, mass, rebuild
+from slatebandit.jit import Flags, Floats, Ints, kernel
+from slatebandit.learners.problem import Problem
+
+MIXING = 0.125  # b, the price: uniform play has the chance γ = b√(K/sn)
+LEAP = 9.0  # c, the speed: the most that one reward adds to an exponent
+DOUBT = 0.01  # ε, the prior on the fixed slates
+LEVELLING = 1 / 256  # how far each reward moves the level
+
+# exp(ηG) spans far more than floats do. So each row is kept relative to its scale in the last
+# projection, and clipped to a window. While no scale moves by more than DRIFT, an item clipped
+# from above is full anyway, and one clipped from below is as good as never shown.
+DRIFT = 20.0
+CEILING, BASEMENT = 2 * DRIFT, -4 * DRIFT
+
+
+class Guard(NamedTuple):
+    """Entry 0 of `prior`, `earned` and `weights` is the fixed slates'; the rest are policies'."""
+
+    plan: Plan
+    gains: Floats  # (room, rows) G on the coordinates
+    stale: Flags  # (room,) whose leaves no longer follow from `gains`
+    shifts: Floats  # (rows,) the leaves are exp(ηG + shift)
+    level: Floats  # (rows,) the recent mean reward
+    prior: Floats  # logarithms
+    earned: Floats  # G on the policies
+    weights: Floats
+
+
+def new_guard(problem: Problem, trust: Floats) -> Guard:
+    """Return a guard that shares its prior on policies by `trust`; `reweigh` it before use."""
+    plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots)
+    room, prior = len(plan.tree) // 2, np.append(DOUBT, (1 - DOUBT) * trust)
+    gains, stale = np.zeros((room, problem.rows)), np.zeros(room, np.bool_)
+    return Guard(
+        plan, gains, stale, np.log(plan.scale), 0 * plan.scale, np.log(prior), 0 * prior, prior
+    )
+
+
+def rates(problem: Problem, rounds: int) -> tuple[float, float]:
+    """Return γ and η once `rounds` have been learnt."""
+    n = 1 << (rounds + 1).bit_length() - 1
+    gamma = min(0.5, MIXING * math.sqrt(problem.items / (problem.slots * n)))
+    return gamma, LEAP * problem.slots * gamma / problem.coordinates
+
+
+def bound(problem: Problem, least_prior: float, rounds: int, delay: int) -> float:
+    """Bound the expected regret, for rewards in [0, 1] that reach the plan within `delay`."""
+    d, slots, h = problem.coordinates, problem.slots, math.expm1(LEAP) / LEAP
+    starts = [1 << stage for stage in range(rounds.bit_length())]
+    mixing = sum(rates(problem, n - 1)[0] * min(n, rounds + 1 - n) for n in starts)
+    divergence = max(math.log(d / (slots * DOUBT)), -least_prior)
+    waiting = slots * (delay - 1) * math.sqrt(LEAP * h / (2 * d))
+    price = (1 + waiting) * mixing + (delay - 1) * math.log2(rounds)
+    return slots * (divergence / rates(problem, rounds - 1)[1] + h * price)
+
+
+@kernel
+def credit(guard: Guard, slate: Ints, chances: Floats, rewards: Floats) -> None:
+    """Add one round's estimated rewards to G. `chances` is the propensities, then the advice.
+
+    Rewards count from their row's recent level. That moves every comparator alike, and takes
+    away most of the noise when rewards are common.
+    """
+    level, last = guard.level, len(guard.level) - 1
+    for slot in range(len(slate)):
+        if rewards[slot] >= 0 and slate[slot] >= 0:
+            estimate = (rewards[slot] - level[min(slot, last)]) / chances[0, slot]
+            guard.gains[slate[slot], min(slot, last)] += estimate
+            guard.stale[slate[slot]] = True
+            for policy in range(1, len(chances)):
+                guard.earned[policy] += estimate * chances[policy, slot]
+    for slot in range(len(slate)):  # afterwards, so that no estimate depends on its own round
+        if rewards[slot] >= 0:
+            level[min(slot, last)] += LEVELLING * (rewards[slot] - level[min(slot, last)])
+
+
+@kernel
+def _overshoot(guard: Guard, eta: float, column: int) -> float:
+    """Return how far an item's exponents are lowered to fit under the ceiling."""
+    most = CEILING
+    for row in range(len(guard.shifts)):
+        most = max(most, eta * guard.gains[column, row] + guard.shifts[row])
+    return most - CEILING
+
+
+@kernel
+def _project(guard: Guard, items: int, eta: float, afresh: bool) -> int:
+    """Solve for the projection of exp(ηG), moving the window until it holds the answer."""
+    tree, scale, shifts = guard.plan.tree, guard.plan.scale, guard.shifts
+    while True:
+        for column in range(items):
+            if afresh or guard.stale[column]:
+                guard.stale[column] = False
+                node, overshoot = len(tree) // 2 + column, _overshoot(guard, eta, column)
+                for row in range(len(scale)):
+                    exponent = eta * guard.gains[column, row] + shifts[row] - overshoot
+                    tree[node, row] = math.exp(max(BASEMENT, exponent))
+                    if not afresh:
+                        assign(tree, node, row, tree[node, row])
+        if afresh:
+            rebuild(tree)
+        count, moved = solve(tree, scale, guard.plan.demand, guard.plan.solver), 0.0
+        for row in range(len(scale)):
+            moved = max(moved, abs(math.log(scale[row])))
+        if moved <= DRIFT:
+            return count
+        for row in range(len(scale)):  # the problem is convex, so part of a step still descends
+            shifts[row] += math.log(scale[row]) * DRIFT / moved
+        afresh = True
+
+
+@kernel
+def reweigh(guard: Guard, items: int, slots: int, eta: float, afresh: bool) -> None:
+    """Bring the plan and the weights up to G. Pass `afresh` if η has changed."""
+    plan, weights = guard.plan, guard.weights
+    tree, scale, rows = plan.tree, plan.scale, len(plan.scale)
+    count = _project(guard, items, eta, afresh)
+
+    # The plan's weight is exp(−Σ q ln(q/ŷ)), which the projection's multipliers give in O(s).
+    weights[0] = guard.prior[0] + math.log(slots / (rows * items))
+    for row in range(rows):
+        weights[0] -= (guard.shifts[row] + math.log(scale[row])) / rows
+    for index in range(count):
+        node = plan.solver.heavy[index]
+        column = node - len(tree) // 2
+        weights[0] += (
+            max(0.0, math.log(mass(tree, scale, node)) + _overshoot(guard, eta, column)) / slots
+        )
+        guard.stale[column] = True  # capping changes its leaf
+    cap(tree, scale, plan.solver, count)
+    prepare(tree, scale, plan.sampler)
+
+    most, total = weights[0], 0.0
+    for policy in range(1, len(weights)):
+        weights[policy] = guard.prior[policy] + eta * guard.earned[policy] / slots
+        most = max(most, weights[policy])
+    for policy in range(len(weights)):
+        weights[policy] = math.exp(weights[policy] - most)
+        total += weights[policy]
+    for policy in range(len(weights)):
+        weights[policy] /= total
