@@ -198,7 +198,8 @@ def look_ahead(state: Forecaster, items: int, elapsed: float) -> None:
 def renew(state: Forecaster, items: int, slots: int) -> None:
     """Learn from the tally, and set the scores, the steepnesses and the orders of the slots."""
     tally, bank, scalars, a = state.tally, state.filters, state.scalars, state.attention.of_slot
-    first, rows = np.int64(0), tally.counts[ROWS]
+    rows = tally.counts[ROWS]
+    first = 0 * items  # a literal would compile each callee a second time
     tally.counts[ROUNDS] += tally.counts[PENDING]
     tally.counts[PENDING] = 0
     scalars[RENEWALS] += 1
