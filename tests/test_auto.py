@@ -38,7 +38,7 @@ def test_a_clear_winner_of_four_is_favoured_within_three_dozen_rounds(slots, ord
     assert np.atleast_2d(bandit.probabilities()).sum(axis=0)[2] > 0.8
 
 
-@pytest.mark.parametrize("attention", itertools.permutations([1.0, 0.6, 0.3]), ids=str)
+@pytest.mark.parametrize("attention", [*itertools.permutations([1.0, 0.6, 0.3])], ids=str)
 def test_attention_is_learnt_in_any_order_and_the_best_item_gets_the_best_slot(attention):
     rates, bandit = np.array([0.5, 0.3, 0.2, *[0.05] * 7]), SlateBandit(10, 3, seed=0)
     play(bandit, rates, 10_000, np.random.default_rng(0), attention)
