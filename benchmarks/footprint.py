@@ -9,8 +9,6 @@ import sys
 import tempfile
 from time import perf_counter
 
-from slatebandit.bandit import ALGORITHMS
-
 FIRST_SLATE = "from slatebandit import SlateBandit; SlateBandit(100, 5).choose()"
 MEMORY = """
 import resource, sys, numpy as np
@@ -45,7 +43,7 @@ def main():
             ("The demo again", 1, replay),
         ]:
             print(f"| {name} | {min(run(*arguments)[0] for _ in range(repeats)):.2f} s |")
-        for algorithm in ALGORITHMS:
+        for algorithm in ("auto", "mw"):
             for kind in ("unordered", "ordered"):
                 first, later = run("-c", MEMORY, algorithm, kind)[1].split()
                 name = f"`{algorithm}`, a million items, 5 slots, {kind}: 2 and 4 million rounds"

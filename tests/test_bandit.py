@@ -10,13 +10,15 @@ import polars as pl
 import pytest
 
 from slatebandit import SlateBandit, receipts
-from slatebandit.bandit import ALGORITHMS
 
 ITEMS = ["mars", "tennis", "rates", "opera"]
 
 
 @pytest.fixture(
-    params=[(name, ordered) for name in ALGORITHMS for ordered in (False, True)], ids=str
+    params=[
+        (name, ordered) for name in ("auto", "mw", "mw-ix", "mw-share") for ordered in (False, True)
+    ],
+    ids=str,
 )
 def make(request):
     algorithm, ordered = request.param

@@ -28,7 +28,7 @@ def jam(bandit, favourites):
 
 
 def regrets(bandit, rates, batch=100):
-    """Play rates[period, item]; return the regret against the best fixed slate, period by period."""
+    """Play rates[period, item]; return the regret against the best fixed slate so far."""
     rng, earned = np.random.default_rng(0), []
     for rate in rates:
         slates = bandit.choose_many(batch)
@@ -92,7 +92,9 @@ def test_no_propensity_is_0(ordered):
 
 def test_the_bound_grows_like_a_square_root_and_is_never_above_the_worst_case():
     problem = Problem(100, 5, False, 0, 0, 1)
-    far, farther = (guard.bound(problem, 0, 4**power, 30) for power in (20, 21))
+    far, farther = (
+        guard.bound(problem, guard.Terms(0.1, 5, 0.01), 0, 4**power, 30) for power in (20, 21)
+    )
     assert farther / far == pytest.approx(2, rel=0.01)
     assert SlateBandit(100, 5).regret_bound(1000) == 5000
 

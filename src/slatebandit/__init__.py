@@ -4,19 +4,38 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slatebandit.bandit import SlateBandit
-    from slatebandit.slate import Slate, Slates
-
-__all__ = ["Slate", "SlateBandit", "Slates"]
+    from slatebandit import classic as classic
+    from slatebandit import geometry as geometry
+    from slatebandit.bandit import SlateBandit as SlateBandit
+    from slatebandit.estimates import Estimates as Estimates
+    from slatebandit.learners.auto import Auto as Auto
+    from slatebandit.learners.implicit import MWIX as MWIX
+    from slatebandit.learners.paper import MW as MW
+    from slatebandit.learners.share import MWShare as MWShare
+    from slatebandit.slate import Slate as Slate
+    from slatebandit.slate import Slates as Slates
 
 # Loaded at first use, so that the command line starts without NumPy and Numba.
-_HOMES = {"Slate": "slate", "SlateBandit": "bandit", "Slates": "slate"}
+_HOMES = {
+    "Auto": "learners.auto",
+    "Estimates": "estimates",
+    "MW": "learners.paper",
+    "MWIX": "learners.implicit",
+    "MWShare": "learners.share",
+    "Slate": "slate",
+    "SlateBandit": "bandit",
+    "Slates": "slate",
+    "classic": "classic",
+    "geometry": "geometry",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'slatebandit' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"slatebandit.{_HOMES[name]}"), name)
+    home = importlib.import_module(f"slatebandit.{_HOMES[name]}")
+    return home if _HOMES[name] == name else getattr(home, name)
 
 
 def __dir__() -> list[str]:

@@ -5,31 +5,28 @@ import math
 import secrets
 import struct
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slatebandit import rewards as checked
 from slatebandit.catalog import Catalog, declared
 from slatebandit.estimates import Estimates, with_interval
 from slatebandit.geometry.checks import unlabelled, whole
-from slatebandit.jit import Floats
+from slatebandit.jit import Floats, Ints
 from slatebandit.learners.advice import Advice
+from slatebandit.learners.algorithms import as_settings
 from slatebandit.learners.auto import Guarded
-from slatebandit.learners.learner import Learner
 from slatebandit.learners.mw import MultiplicativeWeights
-from slatebandit.learners.paper import MW
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.settings import Settings
 from slatebandit.policies import Panel, Policies
 from slatebandit.receipts import Receipts
 from slatebandit.rewards import Rewards
 from slatebandit.slate import Id, Slate, Slates
 
-ALGORITHMS: dict[str, Callable[[Problem, int | None], Learner]] = {
-    "auto": lambda problem, _: Guarded(problem),
-    "mw": lambda problem, horizon: MultiplicativeWeights(problem, MW(), horizon),
-}
 MOST_COORDINATES = 100_000_000  # in a plan, and in a batch of slates
 LEAST_STOCK, MOST_STOCK = 16, 128  # slates drawn ahead
 
@@ -45,9 +42,11 @@ class SlateBandit:
         items: Distinct `str` or `int` ids, or a count K for the ids 0 to K − 1.
         slots: How many items a slate holds.
         ordered: Whether an item's reward may depend on its slot.
-        algorithm: `"auto"`, which needs no tuning, or `"mw"`, the algorithms of Kale, Reyzin and
-            Schapire.
-        horizon: The rounds that `"mw"` tunes for, if known. Learning goes on past it.
+        algorithm: `"auto"`, which needs no tuning, `"mw"` (the paper), `"mw-ix"` (high
+            probability), `"mw-share"` (tracking), `"comband"` (one reward for the whole slate), or
+            one of their settings objects.
+        horizon: The rounds to tune for, if known; `"auto"` needs none. Learning goes on
+            past it.
         policies: Callables, or a mapping from names to them. Each takes the context and gives a
             slate, or an array shaped like `probabilities()`. The bandit competes with the best.
         reward_range: The least and the greatest reward of one slot.
@@ -66,7 +65,7 @@ class SlateBandit:
         slots: int,
         *,
         ordered: bool = True,
-        algorithm: str = "auto",
+        algorithm: str | Settings = "auto",
         horizon: int | None = None,
         policies: Policies = (),
         reward_range: tuple[float, float] = (0, 1),
@@ -77,8 +76,7 @@ class SlateBandit:
             raise ValueError(f"{slots} slots need at least as many items, not {len(ids)}")
         if not isinstance(ordered, bool | np.bool_):
             raise TypeError(f"ordered must be True or False, not {ordered!r}")
-        if not isinstance(algorithm, str) or algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm {algorithm!r} is unknown; use one of {list(ALGORITHMS)}")
+        self._algorithm = algorithm = as_settings(algorithm)
         horizon = None if horizon is None else whole("horizon", horizon, 1)
         entropy = secrets.randbits(128) if seed is None else whole("seed", seed, 0, most=math.inf)
         self._panel, self._range = Panel(policies), checked.as_range(reward_range)
@@ -91,7 +89,7 @@ class SlateBandit:
             )
         rng = np.random.default_rng(entropy)
         self._catalog = Catalog(ids, rng)
-        self._learner = ALGORITHMS[algorithm](problem, horizon)
+        self._learner = algorithm.learner(problem, horizon)
         for name in self._policies.keys() & self._learner.own_policies:
             raise ValueError(f"a built-in policy is named {name!r}; give yours another name")
         self._id = _digest(entropy, problem, algorithm, horizon, ids)
@@ -103,6 +101,7 @@ class SlateBandit:
         self._receipts = Receipts()
         self._lock = threading.RLock()
         self._slots = slots
+        self._by_slot = checked.by_total if self._learner.totals else checked.by_slot
 
         # One round crosses to the kernels through one buffer, which `struct` reads and writes
         # several times faster than NumPy would.
@@ -127,6 +126,11 @@ class SlateBandit:
     def ordered(self) -> bool:
         """Whether slates are rankings rather than subsets."""
         return self._learner.problem.ordered
+
+    @property
+    def algorithm(self) -> Settings:
+        """The algorithm's settings."""
+        return self._algorithm
 
     def choose(self, context: Any = None) -> Slate:
         """Draw a slate. The policies, if any, get `context` as it is."""
@@ -192,7 +196,7 @@ class SlateBandit:
         origin = self._id, self._stream, first, contexts
         return Slates(catalog.array.take(shown), chances, *origin, shown, catalog.layout)
 
-    def learn(self, slate: Slate | Slates, rewards: Rewards | Sequence[Rewards]) -> None:
+    def learn(self, slate: Slate | Slates, rewards: Rewards | Sequence[Rewards] | float) -> None:
         """Learn from a slate that was shown. Call this once for every one, clicked or not.
 
         Feedback may come late and in any order.
@@ -201,12 +205,12 @@ class SlateBandit:
             slate: What `choose` or `choose_many` returned.
             rewards: For a `Slate`, a sequence in slot order (`None` for a slot that was not
                 seen) or a mapping from item to reward (0 for those left out). For `Slates`, an
-                (n, s) array, or a list of the above.
+                (n, s) array, or a list of the above. Under `"comband"`, each slate's total.
         """
         if not isinstance(slate, Slate) or slate.bandit != self._id:
             self._learn_many(slate, rewards)
             return
-        values = checked.by_slot(rewards, slate.items, self._range)
+        values = self._by_slot(rewards, slate.items, self._range)
         with self._lock:
             shown = map(self._catalog.column.__getitem__, slate.items)
             self._layout.pack_into(
@@ -221,7 +225,7 @@ class SlateBandit:
             raise TypeError(f"learn takes what choose or choose_many returned, not {slates!r:.80}")
         if slates.bandit != self._id or isinstance(slates, Slate):
             raise ValueError("another bandit drew this slate; give its rewards to that one")
-        values = checked.by_round(rewards, slates.items, self._range)
+        values = checked.by_round(rewards, slates.items, self._range, self._learner.totals)
         with self._lock:
             shown = slates.columns
             if slates.layout is not self._catalog.layout:
@@ -231,6 +235,40 @@ class SlateBandit:
             self._receipts.stamp_many(slates.stream, numbers, self._drawn)
             if self._learner.learn(shown, slates.chances, values):
                 self._drop_stock()
+
+    def simulate(self, rewards: ArrayLike) -> Ints:
+        """Play a table of rewards, learning after every round, and return the slates shown.
+
+        This is `choose` and `learn` in turn, in a compiled loop for the `mw` family.
+
+        Args:
+            rewards: Shape (T, K) or, for ordered slates, (T, s, K), in the order of `items`.
+
+        Returns:
+            The (T, s) places in `items` of what was shown.
+        """
+        with self._lock:
+            learner, order = self._learner, self._catalog.order
+            table = checked.as_table(rewards, learner.problem)
+            shown, places, done = (
+                np.empty((len(table), self._slots), np.int64),
+                np.argsort(order),
+                0,
+            )
+            while done < len(table):
+                if isinstance(learner, MultiplicativeWeights) and not self._policies:
+                    played = learner.simulate(
+                        self._key, self._drawn, table[done:], places, shown[done:]
+                    )
+                    self._drop_stock()
+                    self._drawn, done = self._drawn + played, done + played
+                    continue
+                slate, rows = self.choose(), table[done]
+                shown[done] = columns = [self._catalog.column[item] for item in slate.items]
+                earned = [rows.item(slot % len(rows), places[j]) for slot, j in enumerate(columns)]
+                self.learn(slate, sum(earned) if learner.totals else earned)
+                done += 1
+            return places.take(shown)
 
     def probabilities(self, context: Any = None) -> Floats:
         """Return the marginals that the next `choose` draws from, in the order of `items`.
@@ -270,7 +308,9 @@ class SlateBandit:
     def regret_bound(self, rounds: int, delay: int = 1) -> float:
         """Return the proved bound on the expected regret of the first `rounds`, in rewards.
 
-        Regret is against the best fixed slate or, with policies, the best policy. A `delay`
+        Regret is against the best fixed slate or, with policies, the best policy. Under
+        `"mw-ix"` it holds with high probability, and under `"mw-share"` the best may change.
+        Where no bound is proved, this is the greatest possible regret. A `delay`
         above 1 means that slates are drawn and learnt in batches of that size.
         """
         rounds, delay = whole("rounds", rounds, 0), whole("delay", delay, 1)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from slatebandit.catalog import as_ids, distinct
-from slatebandit.geometry.checks import unlabelled
+from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
+from slatebandit.learners.problem import Problem
 from slatebandit.slate import Id
 
 Range = tuple[float, float]
@@ -80,12 +81,44 @@ def by_slot(rewards: Any, items: Sequence[Id], limits: Range) -> list[float]:
     return [_checked(reward, item, limits) for reward, item in zip(rewards, items, strict=True)]
 
 
-def by_round(rewards: Any, items: np.ndarray, limits: Range) -> Floats:
+def by_total(total: Any, items: Sequence[Id], limits: Range) -> list[float]:
+    """Return one slate's total reward, spread evenly over its slots."""
+    slots = len(items)
+    if not isinstance(total, _NUMBER):
+        raise TypeError(
+            f"this algorithm learns from a slate's total; give one number, not {total!r:.80}"
+        )
+    if not limits[0] <= float(total) / slots <= limits[1]:
+        low, high = (slots * limit for limit in limits)
+        if not math.isclose(total, low) and not math.isclose(total, high):  # a rounded sum
+            raise ValueError(
+                f"total {total} is not from {low:g} to {high:g}, which is {slots} slots × "
+                "reward_range; set reward_range to the scale of one slot's rewards"
+            )
+    return [float(total) / slots] * slots
+
+
+def as_table(rewards: Any, problem: Problem) -> Floats:
+    """Return every item's reward in every round as a (T, rows, K) array."""
+    table = finite("rewards", rewards)
+    shapes = {(problem.items,), (problem.rows, problem.items)}
+    if table.shape[1:] not in shapes:
+        raise ValueError(
+            f"rewards have shape {table.shape}; give each round {min(shapes, key=len)}"
+        )
+    for extreme in (table.min(), table.max()) if table.size else ():
+        if not problem.low <= extreme <= problem.high:
+            place = int(np.argwhere(table == extreme)[0, -1])
+            _checked(extreme, f"place {place}", (problem.low, problem.high))
+    return np.ascontiguousarray(table if table.ndim == 3 else table[:, None])
+
+
+def by_round(rewards: Any, items: np.ndarray, limits: Range, totals: bool) -> Floats:
     """Return a batch's rewards as an (n, s) array."""
     if isinstance(rewards, Mapping | str) or not isinstance(rewards, Iterable):
         raise TypeError(f"a batch's rewards must be an array {items.shape}, not {rewards!r:.80}")
     unlabelled("rewards", rewards)
-    if hasattr(rewards, "__array__"):
+    if hasattr(rewards, "__array__") and not totals:
         rewards = np.asanyarray(rewards)
         if rewards.shape != items.shape:
             raise ValueError(
@@ -98,5 +131,6 @@ def by_round(rewards: Any, items: np.ndarray, limits: Range) -> Floats:
     rows = list(rewards)
     if len(rows) != len(items):
         raise ValueError(f"{len(rows)} rows of rewards came for {len(items)} slates; give one each")
-    checked = [by_slot(row, shown, limits) for row, shown in zip(rows, items.tolist(), strict=True)]
+    check = by_total if totals else by_slot
+    checked = [check(row, shown, limits) for row, shown in zip(rows, items.tolist(), strict=True)]
     return np.array(checked, float).reshape(items.shape)

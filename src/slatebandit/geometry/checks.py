@@ -33,7 +33,7 @@ def unlabelled(name: str, values: object) -> None:
 def finite(name: str, values: ArrayLike) -> Floats:
     """Return `values` as an array of finite floats."""
     try:
-        array = np.asarray(values).astype(float, casting="same_kind")
+        array = np.asarray(values).astype(float, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be an array of numbers, not {values!r:.80}") from None
     if not np.isfinite(array).all():

@@ -21,8 +21,33 @@ from slatebandit.learners.lineup import (
     new_lineup,
 )
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.settings import Settings
 
 FIXED, FORECASTER, THEIRS = range(3)  # places in the guard's weights; the user's policies are last
+
+
+class Auto(Settings, frozen=True, kw_only=True, tag="auto"):
+    """The default. The forecaster has no settings; these are the guard's, and any keep its proof.
+
+    Attributes:
+        mixing: b, the guard's price: uniform play has the chance b√(K/sn). By default 0.14.
+        leap: c, the most that one reward adds to an exponent; the guard's speed is b·c. By
+            default 9.
+        doubt: ε, the prior weight of the fixed slates. By default 0.01.
+    """
+
+    mixing: float = 0.14
+    leap: float = 9.0
+    doubt: float = 0.01
+
+    def __post_init__(self) -> None:
+        self.require("mixing", 1e-9, 1e6)
+        self.require("leap", 1e-9, 100)
+        self.require("doubt", 1e-100, 0.999)
+
+    def learner(self, problem: Problem, horizon: int | None) -> "Guarded":
+        """Return a fresh learner, which needs no horizon."""
+        return Guarded(problem, guarding.Terms(self.mixing, self.leap, self.doubt))
 
 
 class Beliefs(NamedTuple):
@@ -80,18 +105,18 @@ class Guarded:
     """Feedback is counted as it comes. The plan follows it at each renewal."""
 
     own_policies = ("fixed slates", "forecaster")
-    forgiving = True
+    forgiving, totals = True, False
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.advisers = problem, 1 + problem.policies
+    def __init__(self, problem: Problem, terms: guarding.Terms) -> None:
+        self.problem, self.terms, self.advisers = problem, terms, 1 + problem.policies
         items, slots, policies = problem.items, problem.slots, problem.policies
         trust = np.append(policies or 1, np.ones(policies))
-        self.guard = guarding.new_guard(problem, trust / trust.sum())
+        self.guard = guarding.new_guard(problem, terms, trust / trust.sum())
         self.forecaster = forecasting.new_forecaster(items, slots, ordered=problem.ordered)
         self.lineup = new_lineup(items, slots, self.forecaster.attention.orders)
         self.mixture = new_plan(np.ones((problem.rows, items)), slots) if policies else None
         self.rounds = 0
-        self.gamma, self.eta = guarding.rates(problem, 0)
+        self.gamma, self.eta = guarding.rates(problem, terms, 0)
         self._bind()
         self._replan(afresh=True)
 
@@ -141,7 +166,7 @@ class Guarded:
         if due:
             self._renew(self.forecaster, self.problem.items, self.problem.slots)
             before = self.eta
-            self.gamma, self.eta = guarding.rates(self.problem, self.rounds)
+            self.gamma, self.eta = guarding.rates(self.problem, self.terms, self.rounds)
             self._replan(afresh=self.eta != before)
         return due
 
@@ -158,7 +183,9 @@ class Guarded:
         problem = self.problem
         delay += int(longest_wait(problem.items, problem.slots))
         least = self.guard.prior[FORECASTER:].min()
-        return (problem.high - problem.low) * guarding.bound(problem, least, rounds, delay)
+        return (problem.high - problem.low) * guarding.bound(
+            problem, self.terms, least, rounds, delay
+        )
 
     def _replan(self, afresh: bool) -> None:
         items, state = self.problem.items, self.forecaster

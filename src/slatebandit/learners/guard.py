@@ -17,9 +17,6 @@ from slatebandit.geometry.tree import assign, mass, rebuild
 from slatebandit.jit import Flags, Floats, Ints, kernel
 from slatebandit.learners.problem import Problem
 
-MIXING = 0.125  # b, the price: uniform play has the chance γ = b√(K/sn)
-LEAP = 9.0  # c, the speed: the most that one reward adds to an exponent
-DOUBT = 0.01  # ε, the prior on the fixed slates
 LEVELLING = 1 / 256  # how far each reward moves the level
 
 # exp(ηG) spans far more than floats do. So each row is kept relative to its scale in the last
@@ -27,6 +24,14 @@ LEVELLING = 1 / 256  # how far each reward moves the level
 # from above is full anyway, and one clipped from below is as good as never shown.
 DRIFT = 20.0
 CEILING, BASEMENT = 2 * DRIFT, -4 * DRIFT
+
+
+class Terms(NamedTuple):
+    """b, c and ε, as `Auto` describes them."""
+
+    mixing: float
+    leap: float
+    doubt: float
 
 
 class Guard(NamedTuple):
@@ -42,32 +47,32 @@ class Guard(NamedTuple):
     weights: Floats
 
 
-def new_guard(problem: Problem, trust: Floats) -> Guard:
+def new_guard(problem: Problem, terms: Terms, trust: Floats) -> Guard:
     """Return a guard that shares its prior on policies by `trust`; `reweigh` it before use."""
     plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots)
-    room, prior = len(plan.tree) // 2, np.append(DOUBT, (1 - DOUBT) * trust)
+    room, prior = len(plan.tree) // 2, np.append(terms.doubt, (1 - terms.doubt) * trust)
     gains, stale = np.zeros((room, problem.rows)), np.zeros(room, np.bool_)
     return Guard(
         plan, gains, stale, np.log(plan.scale), 0 * plan.scale, np.log(prior), 0 * prior, prior
     )
 
 
-def rates(problem: Problem, rounds: int) -> tuple[float, float]:
+def rates(problem: Problem, terms: Terms, rounds: int) -> tuple[float, float]:
     """Return γ and η once `rounds` have been learnt."""
     n = 1 << (rounds + 1).bit_length() - 1
-    gamma = min(0.5, MIXING * math.sqrt(problem.items / (problem.slots * n)))
-    return gamma, LEAP * problem.slots * gamma / problem.coordinates
+    gamma = min(0.5, terms.mixing * math.sqrt(problem.items / (problem.slots * n)))
+    return gamma, terms.leap * problem.slots * gamma / problem.coordinates
 
 
-def bound(problem: Problem, least_prior: float, rounds: int, delay: int) -> float:
+def bound(problem: Problem, terms: Terms, least_prior: float, rounds: int, delay: int) -> float:
     """Bound the expected regret, for rewards in [0, 1] that reach the plan within `delay`."""
-    d, slots, h = problem.coordinates, problem.slots, math.expm1(LEAP) / LEAP
+    d, slots, h = problem.coordinates, problem.slots, math.expm1(terms.leap) / terms.leap
     starts = [1 << stage for stage in range(rounds.bit_length())]
-    mixing = sum(rates(problem, n - 1)[0] * min(n, rounds + 1 - n) for n in starts)
-    divergence = max(math.log(d / (slots * DOUBT)), -least_prior)
-    waiting = slots * (delay - 1) * math.sqrt(LEAP * h / (2 * d))
+    mixing = sum(rates(problem, terms, n - 1)[0] * min(n, rounds + 1 - n) for n in starts)
+    divergence = max(math.log(d / (slots * terms.doubt)), -least_prior)
+    waiting = slots * (delay - 1) * math.sqrt(terms.leap * h / (2 * d))
     price = (1 + waiting) * mixing + (delay - 1) * math.log2(rounds)
-    return slots * (divergence / rates(problem, rounds - 1)[1] + h * price)
+    return slots * (divergence / rates(problem, terms, rounds - 1)[1] + h * price)
 
 
 @kernel

@@ -18,6 +18,7 @@ class Learner(Protocol):
     problem: Problem
     advisers: int
     forgiving: bool  # whether a policy that fails advises uniform play, rather than raising
+    totals: bool  # whether only a slate's total is seen; it then comes spread evenly over the slots
 
     @property
     def own_policies(self) -> tuple[str, ...]:

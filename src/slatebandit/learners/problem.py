@@ -25,6 +25,11 @@ class Problem(NamedTuple):
         return self.rows * self.items
 
     @property
+    def weights(self) -> int:
+        """M: how many weights the `mw` family keeps."""
+        return self.policies or self.coordinates
+
+    @property
     def divergence(self) -> float:
         """D: s times the relative entropy from uniform weights to the farthest comparator."""
         return self.slots * math.log(self.policies or self.coordinates / self.slots)
