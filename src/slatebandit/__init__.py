@@ -9,16 +9,23 @@ if TYPE_CHECKING:
     from slatebandit.bandit import SlateBandit as SlateBandit
     from slatebandit.estimates import Estimates as Estimates
     from slatebandit.learners.auto import Auto as Auto
+    from slatebandit.learners.comband import ComBand as ComBand
     from slatebandit.learners.implicit import MWIX as MWIX
     from slatebandit.learners.paper import MW as MW
     from slatebandit.learners.share import MWShare as MWShare
+    from slatebandit.replay.curves import Curves as Curves
+    from slatebandit.replay.curves import History as History
+    from slatebandit.replay.curves import play as play
     from slatebandit.slate import Slate as Slate
     from slatebandit.slate import Slates as Slates
 
 # Loaded at first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "Auto": "learners.auto",
+    "ComBand": "learners.comband",
+    "Curves": "replay.curves",
     "Estimates": "estimates",
+    "History": "replay.curves",
     "MW": "learners.paper",
     "MWIX": "learners.implicit",
     "MWShare": "learners.share",
@@ -27,6 +34,7 @@ _HOMES = {
     "Slates": "slate",
     "classic": "classic",
     "geometry": "geometry",
+    "play": "replay.curves",
 }
 __all__ = list(_HOMES)
 

@@ -1,12 +1,13 @@
 """The algorithms by name. A new one is a `Settings` subclass and a line here."""
 
 from slatebandit.learners.auto import Auto
+from slatebandit.learners.comband import ComBand
 from slatebandit.learners.implicit import MWIX
 from slatebandit.learners.paper import MW
 from slatebandit.learners.settings import Settings
 from slatebandit.learners.share import MWShare
 
-_KINDS: list[type[Settings]] = [Auto, MW, MWIX, MWShare]
+_KINDS: list[type[Settings]] = [Auto, MW, MWIX, MWShare, ComBand]
 ALGORITHMS = {kind().name: kind for kind in _KINDS}
 
 
