@@ -68,13 +68,14 @@ class BanditGradientDescent:
         self._played: bytes | None = None
         # y is the anchor shrunk towards the centre, so projecting the anchor onto the domain
         # projects y onto the shrunken domain.
-        self._anchor, self._shrink = domain.centre.copy(), 1.0
+        self._anchor, self._spare, self._shrink = domain.centre.copy(), np.empty(domain.n), 1.0
         self._begin_stage()
 
     def choose(self) -> Floats:
         """Return this round's point, which stays the same until its loss is learnt."""
         point, direction = np.empty(self.domain.n), self._directions[self._row]
         _probe(self.domain.centre, self._anchor, self._shrink, self._delta, direction, point)
+        self.domain.confine(point)  # rounding may cross the boundary
         self._played = point.tobytes()
         return point
 
@@ -87,10 +88,10 @@ class BanditGradientDescent:
                 f"point {point!r:.80} awaits no loss: pass the last point from choose, unchanged "
                 "and once; this learner takes no late feedback"
             )
-        moved = np.empty(domain.n)
+        moved = self._spare
         descend(self._anchor, self._stride * loss, self._directions[self._row], moved)
         domain.confine(moved)
-        self._anchor, self._played = moved, None
+        self._anchor, self._spare, self._played = moved, self._anchor, None
         self.rounds += 1
         self._row += 1
         if self._row == len(self._directions):

@@ -156,7 +156,7 @@ class ConvexSet(Domain):
             raise ValueError(f"centre is {gap:g} away from the set; give a point inside it")
 
     def confine(self, point: Floats) -> None:
-        nearest = inputs.vector("the result of project", self._project(point), self.n)
+        nearest = inputs.vector("the result of project", self._project(point.copy()), self.n)
         offset = nearest - self.centre
         if not (distance := math.sqrt(offset @ offset)) <= self.radius + self._slack:
             finite("the result of project", nearest)

@@ -48,7 +48,7 @@ class OnlineGradientDescent:
         self.domain, self._horizon = as_domain(domain), as_horizon(horizon)
         self.gradient_bound = inputs.scale("gradient_bound", gradient_bound)
         self.rounds = 0
-        self._point = domain.centre.copy()
+        self._point, self._spare = domain.centre.copy(), np.empty(domain.n)
 
     def choose(self) -> Floats:
         """Return this round's point."""
@@ -57,7 +57,7 @@ class OnlineGradientDescent:
     def update(self, gradient: ArrayLike) -> None:
         """Learn a gradient, or a subgradient, of this round's loss at the point chosen."""
         domain, most = self.domain, self.gradient_bound
-        gradient, moved = inputs.vector("gradient", gradient, domain.n), np.empty(domain.n)
+        gradient, moved = inputs.vector("gradient", gradient, domain.n), self._spare
         eta = domain.diameter / (most * math.sqrt(pace(self._horizon, self.rounds + 1)))
         if not descend(self._point, eta, gradient, moved) <= most * (1 + SLACK):
             length = math.hypot(*finite("gradient", gradient))
@@ -66,7 +66,7 @@ class OnlineGradientDescent:
                 "set gradient_bound to the scale of your gradients"
             )
         domain.confine(moved)
-        self._point = moved
+        self._point, self._spare = moved, self._point
         self.rounds += 1
 
     def regret_bound(self, rounds: int) -> float:

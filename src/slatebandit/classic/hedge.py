@@ -17,10 +17,12 @@ def _add(behind: Floats, losses: Floats) -> bool:
     for expert in range(len(losses)):
         valid &= (losses[expert] >= 0) & (losses[expert] <= 1)
     if valid:
-        least = math.inf
+        # Floats from 0 up are ordered like their bits, and a minimum of integers is vectorised.
+        bits = np.int64(2**63 - 1)
         for expert in range(len(losses)):
             behind[expert] += losses[expert]
-            least = min(least, behind[expert])
+            bits = min(bits, np.float64(behind[expert]).view(np.int64))
+        least = np.int64(bits).view(np.float64)
         for expert in range(len(losses)):
             behind[expert] -= least
     return valid

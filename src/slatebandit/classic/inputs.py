@@ -13,7 +13,7 @@ from slatebandit.jit import Floats
 MOST_SIZE = 10_000_000  # experts, arms or coordinates
 MOST_SCALE = 1e50  # products of a few radii and bounds then stay within a float's range
 
-_NUMBERS = (float, int, np.bool_, Real)  # the quickest to test come first
+_NUMBERS: Any = (float, int, np.bool_, Real)  # the quickest to test come first
 _FLOAT = np.dtype(float)
 
 
