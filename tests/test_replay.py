@@ -3,9 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from slatebandit.replay.comparison import compare
+from slatebandit.replay.comparison import compare, replay_once
 from slatebandit.replay.popularity import Popularity
-from slatebandit.replay.runner import play
 from slatebandit.replay.thompson import Slates, Thompson
 from slatebandit.replay.world import World
 
@@ -38,7 +37,7 @@ class Fixed:
 
 def run(learner, world):
     seed = np.random.SeedSequence(0)
-    return play(lambda *_: learner, world, seed, np.arange(world.items), lambda: None)
+    return replay_once(lambda *_: learner, world, seed, np.arange(world.items), lambda: None)
 
 
 def test_a_short_table_is_stretched_over_the_periods():
@@ -67,13 +66,13 @@ def test_the_references_agree_with_trying_every_slate(ordered):
 def test_a_learner_hears_clicks_once_a_period_at_the_rate_times_the_attention():
     world = world_of([[6, 2, 2]], ordered=True, periods=4, rounds=10_000)
     learner = Fixed([2, 0])
-    result = run(learner, world)
+    clicks, shown = run(learner, world)
     chances = np.array([0.05, 0.15 * 2**-0.7])
     assert learner.calls == ["choose", "learn"] * 4
     error = np.sqrt(chances * (1 - chances) / 40_000)
     assert (abs(np.mean(learner.rewards, axis=0) - chances) < 4 * error).all()
-    assert result.clicks == pytest.approx(10_000 * chances.sum() * np.arange(1, 5))
-    assert result.shown.tolist() == [[1, 0, 1]] * 4
+    assert clicks == pytest.approx(10_000 * chances.sum() * np.arange(1, 5))
+    assert shown.tolist() == [[1, 0, 1]] * 4
 
 
 def test_favourites_are_the_items_longest_in_the_best_slate_in_the_order_of_their_peaks():

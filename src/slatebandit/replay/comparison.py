@@ -9,12 +9,16 @@ import numpy as np
 
 from slatebandit.bandit import SlateBandit
 from slatebandit.jit import Floats, Ints
-from slatebandit.replay.runner import MakeLearner, play
+from slatebandit.replay.runner import Run, run_seeds
+from slatebandit.replay.seats import Audience
 from slatebandit.replay.thompson import Thompson
 from slatebandit.replay.world import World, check_between
 
 MOST_SEEDS = 1000
 WATCHED_ITEMS = 24
+
+MakeLearner = Callable[[World, int], Any]
+"""Makes a fresh learner, with `choose_many` and `learn`, from a world and a seed."""
 
 
 def bandit(algorithm: str, world: World, seed: int) -> SlateBandit:
@@ -96,6 +100,11 @@ class Comparison:
         """Return the mean over runs of the regret at the end."""
         return player.total_missed - self.best_fixed.total_missed
 
+    def has_useful_bound(self, player: Player) -> bool:
+        """Say whether its bound is below the trivial one: a click lost in every slot shown."""
+        shown = self.world.periods * self.world.rounds * self.world.slots
+        return player.bound is not None and bool(player.bound[-1] < shown)
+
     def summary(self) -> dict[str, Any]:
         """Return the settings and the totals as plain data."""
         world = self.world
@@ -134,10 +143,9 @@ def compare(
 
     def played(name: str, description: str, make: MakeLearner) -> Player:
         clicks, shown = np.empty((seeds, world.periods)), np.zeros((world.periods, len(watched)))
-        for index, run_seed in enumerate(np.random.SeedSequence(seed).spawn(seeds)):
-            run = play(make, world, run_seed, watched, after_period)
-            clicks[index] = run.clicks
-            shown += run.shown / seeds
+        for index, run_seed in enumerate(run_seeds(seed, seeds)):
+            clicks[index], shares = replay_once(make, world, run_seed, watched, after_period)
+            shown += shares / seeds
         return Player(name, description, clicks, best - clicks, shown, regret_bound(make, world))
 
     def exact(name: str, description: str, clicks: Floats) -> Player:
@@ -155,6 +163,23 @@ def compare(
         exact("each period's best", "an oracle who knows every click rate", best),
         world.hindsight_clicks(),
     )
+
+
+def replay_once(
+    make: MakeLearner,
+    world: World,
+    seed: np.random.SeedSequence,
+    watched: Ints,
+    after_period: Callable[[], None],
+) -> tuple[Floats, Floats]:
+    """Return, by period, the expected clicks so far and each watched item's share of slates."""
+    run = Run(partial(make, world), seed, Audience)
+    clicks, shown = np.empty(world.periods), np.empty((world.periods, len(watched)))
+    for period, chances in enumerate(world.chances()):
+        shown[period] = np.bincount(run.play(chances).ravel(), minlength=world.items)[watched]
+        clicks[period] = run.earned
+        after_period()
+    return clicks, shown / world.rounds
 
 
 def regret_bound(make: MakeLearner, world: World) -> Floats | None:

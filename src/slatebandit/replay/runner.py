@@ -1,53 +1,40 @@
-"""One learner's run through one world."""
+"""One learner's run: the unit of work of `play` and of a replay."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from slatebandit.jit import Floats, Ints
-from slatebandit.replay.world import World
+from slatebandit.geometry.checks import whole
+from slatebandit.jit import Floats
+from slatebandit.replay.seats import Seat, seat_of
 
 
-class Learner(Protocol):
-    """What the runner needs. The batch that `choose_many` returns has `items`, an n × s array."""
-
-    def choose_many(self, n: int, /) -> Any: ...
-    def learn(self, slates: Any, rewards: Floats, /) -> None: ...
+def run_seeds(seed: int, runs: int) -> list[np.random.SeedSequence]:
+    """Return a seed for each run. That of run i does not depend on how many there are."""
+    return np.random.SeedSequence(whole("seed", seed, 0, most=np.inf)).spawn(runs)
 
 
-MakeLearner = Callable[[World, int], Learner]
-"""Makes a fresh learner from a world and a seed."""
-
-
-@dataclass(frozen=True)
 class Run:
-    """What a learner earned and showed."""
-
-    clicks: Floats  # [period]: expected clicks of the slates shown so far
-    shown: Floats  # [period, watched item]: the share of slates that held it
-
-
-def play(
-    make: MakeLearner,
-    world: World,
-    seed: np.random.SeedSequence,
-    watched: Ints,
-    after_period: Callable[[], None],
-) -> Run:
-    """Play every period, telling the learner its clicks when each ends.
+    """A fresh learner, its opponent's random numbers, and the score so far.
 
     A run depends on its arguments alone, so runs may be made in any order or process.
     """
-    learner_seed, audience_seed = seed.generate_state(2).tolist()
-    learner, audience = make(world, learner_seed), np.random.default_rng(audience_seed)
-    clicks, shown = np.empty(world.periods), np.empty((world.periods, len(watched)))
-    for period in range(world.periods):
-        slates = learner.choose_many(world.rounds)
-        chances = world.chances(period, slates.items)
-        learner.learn(slates, (audience.random(chances.shape) < chances).astype(float))
-        clicks[period] = chances.sum()
-        shown[period] = np.bincount(slates.items.ravel(), minlength=world.items)[watched]
-        after_period()
-    return Run(clicks.cumsum(), shown / world.rounds)
+
+    def __init__(
+        self,
+        make: Callable[[int], Any],
+        seed: np.random.SeedSequence,
+        seating: Callable[[Any, np.random.Generator], Seat] = lambda learner, _: seat_of(learner),
+    ) -> None:
+        learner_seed, opponent_seed = seed.generate_state(2).tolist()
+        self.learner, self.rng = make(learner_seed), np.random.default_rng(opponent_seed)
+        self.seat = seating(self.learner, self.rng)
+        self.rounds, self.earned = 0, 0.0
+
+    def play(self, rewards: Floats) -> np.ndarray:
+        """Play a round on each of `rewards`, and return the choices."""
+        choices = self.seat.play(rewards)
+        self.rounds += len(rewards)
+        self.earned += self.seat.earned(rewards, choices)
+        return choices

@@ -1,5 +1,8 @@
 """A simulated audience whose tastes follow a table of real popularity."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import numpy as np
 
 from slatebandit.geometry import best_slate
@@ -41,10 +44,11 @@ class World:
         self.rates /= np.diff(firsts, append=len(rates))[:, None]
         self.best_slates: Ints = np.array([best_slate(rate, slots) for rate in self.rates])
 
-    def chances(self, period: int, slates: Ints) -> Floats:
-        """Return the chance of a click in each slot of each slate."""
-        chances: Floats = self.rates[self.stage[period]][slates] * self.attention
-        return chances
+    def chances(self) -> Iterator[Floats]:
+        """Yield each period's chances of a click, by round, slot (if ordered) and item."""
+        for rates, periods in zip(self.rates, np.bincount(self.stage), strict=True):
+            table = np.outer(self.attention, rates) if self.ordered else rates
+            yield from repeat(np.broadcast_to(table, (self.rounds, *table.shape)), periods)
 
     def clicks_of(self, slot_rates: Floats) -> Floats:
         """Return the running expected clicks, given the rates[stage, slot] of the items shown."""
