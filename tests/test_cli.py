@@ -42,14 +42,14 @@ def test_help_imports_nothing_heavy():
 
 def test_the_embedded_table_gives_the_same_table_each_time_unless_the_seed_changes(replay):
     first = replay()
-    for word in ("US girls' names", "mw", "thompson", "uniform", "best fixed slate", "±"):
+    for word in ("US girls' names", "auto", "mw", "thompson", "uniform", "best fixed slate", "±"):
         assert word in first
     assert replay() == first != replay("--seed", "1")
 
 
 def test_json_is_all_that_is_printed_also_with_a_report(replay, folder):
     result = json.loads(replay("shop.csv", "--json", "--report", "page.html"))
-    assert {"mw", "thompson", "uniform"} <= result["learners"].keys()
+    assert {"auto", "mw", "thompson", "uniform"} <= result["learners"].keys()
     for totals in result["learners"].values():
         # 200 rounds of two slots, in which the best slates average 10% a slot.
         assert totals["clicks"] + totals["missed_clicks"] == pytest.approx(40)

@@ -83,7 +83,19 @@ def test_curves_end_at_the_figures_of_the_summary(comparison):
     for name, totals in learners.items():
         assert missed[name] == pytest.approx(totals["missed_clicks"])
         assert regret[name] == pytest.approx(totals["regret"])
-    assert regret["bound for mw"] == learners["mw"]["regret_bound"]
+
+
+def test_a_bound_is_drawn_unless_it_is_the_trivial_one_which_the_page_says():
+    comparison = replayed([[1, 3, 2]], ["a", "b", "c"], 1, 300, 1)
+    bounds = {name: row["regret_bound"] for name, row in comparison.summary()["learners"].items()}
+    axes = Figure().subplots()
+    charts.draw_regret(comparison, axes)
+    drawn = {line.get_label(): line.get_ydata()[-1] for line in axes.lines}
+    assert drawn["bound for mw"] == bounds["mw"] < 3000 == bounds["auto"]
+    assert "bound for auto" not in drawn
+    html = replay_page(comparison)
+    assert html.count("its proof promises nothing: the bound is 3,000") == 1
+    assert html.count("is proved to be at most") == 1
 
 
 def test_each_row_of_the_popularity_picture_has_its_own_items_name():

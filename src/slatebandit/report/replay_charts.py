@@ -41,10 +41,10 @@ def draw_missed(comparison: Comparison, axes: Axes) -> None:
 
 
 def draw_regret(comparison: Comparison, axes: Axes) -> None:
-    """Draw each player's regret, and the bound of each that has one."""
+    """Draw each player's regret, and each bound that is not the trivial one."""
     for player in (*comparison.learners, comparison.uniform):
         colour = colours(comparison)[player.name]
-        if player.bound is not None:
+        if player.bound is not None and comparison.has_useful_bound(player):
             draw_runs(axes, player.bound[None], f"bound for {player.name}", colour, "dashed")
         draw_runs(axes, comparison.regret(player), player.name, colour, line_of(comparison, player))
     axes.axhline(0, color=INK, linewidth=0.8)
