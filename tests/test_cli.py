@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from slatebandit.atomic import write_whole
 from slatebandit.cli import main
-from slatebandit.cli.output import progress_bar, write_whole
+from slatebandit.cli.output import progress_bar
 
 SHORT = ["--slots", "2", "--periods", "20", "--rounds", "10", "--seeds", "2"]
 COUNTS = "period,item,count\n9,a,3\n9,b,1\n9,c,1\n10,b,1\n10,c,2\n"

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from slatebandit.cli.output import check_writable, progress_bar, write_whole
+from slatebandit.atomic import check_writable, write_whole
+from slatebandit.cli.output import progress_bar
 
 if TYPE_CHECKING:
     from slatebandit.replay.comparison import Comparison
