@@ -137,7 +137,8 @@ def measure(arena: SimpleNamespace, options: argparse.Namespace) -> dict[str, Bo
         for name, world in worlds_of(arena, board, seed):
             if options.worlds and name not in options.worlds:
                 continue
-            print(f"seed {seed}, {board}, {name}", file=sys.stderr)
+            if sys.stderr.isatty():
+                print(f"seed {seed}, {board}, {name}", file=sys.stderr)
             row = boards[board][name]
             row["oracle"][seed] = oracle = round(world.oracle_clicks())
             for algorithm in options.ours:
