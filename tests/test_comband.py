@@ -42,7 +42,7 @@ def restored(exponents, slots, gamma):
 def drawn(learner, n):
     slots = learner.problem.slots
     slates, chances = np.empty((n, slots), np.int64), np.empty((n, 1 + learner.advisers, slots))
-    learner.draw(None, 1, 0, slates, chances)
+    learner.draw(1, 0, slates, chances)
     return slates, chances
 
 
@@ -84,7 +84,9 @@ def test_the_estimate_of_every_item_is_unbiased(items, slots, spread):
     for vector, chance in zip(vectors, mixture(vectors, exponents, 0.1)[0], strict=True):
         row = np.flatnonzero((shown == vector).all(axis=1))[:1]
         learner.gains[:] = 0
-        learner.learn(slates[row], chances[row], np.full((1, slots), vector @ rewards / slots))
+        learner.learn(
+            slates[row], chances[row], np.full((1, slots), vector @ rewards / slots), False
+        )
         mean += chance * learner.gains
     assert mean == pytest.approx(rewards - 0.5, abs=1e-11)
 
@@ -94,7 +96,7 @@ def test_a_large_lopsided_plan_at_the_least_gamma_keeps_estimates_within_the_pro
     learner = restored(300 * np.random.default_rng(0).normal(size=300), slots, 1e-6)
     slates, chances = drawn(learner, 20)
     carried = chances[:, 1:].reshape(20, -1)[:, :300]
-    assert learner.marginals(None).sum() == pytest.approx(slots, rel=1e-12)
+    assert learner._marginals.sum() == pytest.approx(slots, rel=1e-12)
     leverage = np.take_along_axis(carried, slates, axis=1).sum(axis=1)
     assert (leverage >= 1 - 1e-6).all()
     assert (leverage <= 300 / 1e-6).all()
@@ -135,7 +137,7 @@ def test_a_batch_draws_and_learns_as_single_rounds_do():
 
 def test_the_stored_attributes_restore_the_draws():
     learner = restored(np.arange(6.0), 2, 0.1)
-    learner.learn(*drawn(learner, 5), np.ones((5, 2)))
+    learner.learn(*drawn(learner, 5), np.ones((5, 2)), False)
     copy = learner.settings.learner(learner.problem, None)
     drawn(copy, 1)
     for name in learner.stored:

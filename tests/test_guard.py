@@ -15,15 +15,16 @@ kinds = pytest.mark.parametrize("ordered", [False, True])
 
 def jam(bandit, favourites):
     """Replace the forecaster by one that always advises the items `favourites()`."""
-    learner = bandit._learner
+    learner = bandit._dealer.learner
 
-    def renew(forecaster, *_):
+    def renew():
+        forecaster = learner.forecaster
         forecaster.score[:] = 0
         forecaster.score[bandit._catalog.order[favourites()]] = 10
         forecaster.tally.counts[1] = 0
 
     learner._renew = renew
-    renew(learner.forecaster)
+    renew()
     learner._replan(afresh=True)
 
 

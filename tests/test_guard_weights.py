@@ -25,7 +25,7 @@ def test_its_weights_are_the_projection_of_the_prior_times_exp_gains(items, slot
         slate = np.argsort(rng.random(items) - np.linspace(1, 0, items))[:slots]
         chances, rewards = rng.uniform(0.5, 1, (3, slots)), rng.random(slots)
         estimates = (rewards - guard.level) / chances[0]
-        guards.credit(guard, slate, chances, rewards)
+        guards.credit(guard, slate, chances, rewards, False)
         gains[np.arange(slots) * ordered, slate] += estimates
         earned += chances[1:] @ estimates / slots
         eta *= 0.7 if step % 40 == 0 else 1

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from slatebandit.replay.curves import play as play
     from slatebandit.slate import Slate as Slate
     from slatebandit.slate import Slates as Slates
+    from slatebandit.window import Window as Window
 
 # Loaded at first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "Slate": "slate",
     "SlateBandit": "bandit",
     "Slates": "slate",
+    "Window": "window",
     "classic": "classic",
     "geometry": "geometry",
     "play": "replay.curves",

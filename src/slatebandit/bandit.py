@@ -1,38 +1,32 @@
 """The public bandit: ids, checks and requests in; slates out."""
 
-import hashlib
 import math
 import secrets
 import struct
-import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from slatebandit import rewards as checked
-from slatebandit.catalog import Catalog, declared
+from slatebandit import storage
+from slatebandit.catalog import Catalog, as_quotas, declared
+from slatebandit.dealer import Dealer
 from slatebandit.estimates import Estimates, with_interval
 from slatebandit.geometry.checks import unlabelled, whole
 from slatebandit.jit import Floats, Ints
-from slatebandit.learners.advice import Advice
 from slatebandit.learners.algorithms import as_settings
 from slatebandit.learners.auto import Guarded
 from slatebandit.learners.mw import MultiplicativeWeights
-from slatebandit.learners.problem import Problem
+from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.settings import Settings
 from slatebandit.policies import Panel, Policies
 from slatebandit.receipts import Receipts
 from slatebandit.rewards import Rewards
+from slatebandit.rules import Ids, Pins, Request
 from slatebandit.slate import Id, Slate, Slates
-
-MOST_COORDINATES = 100_000_000  # in a plan, and in a batch of slates
-LEAST_STOCK, MOST_STOCK = 16, 128  # slates drawn ahead
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+from slatebandit.streams import Stream, digest
 
 
 class SlateBandit:
@@ -50,7 +44,11 @@ class SlateBandit:
         policies: Callables, or a mapping from names to them. Each takes the context and gives a
             slate, or an array shaped like `probabilities()`. The bandit competes with the best.
         reward_range: The least and the greatest reward of one slot.
+        groups: From item to group.
+        quotas: From group to the most items of it that one slate may hold.
         seed: Makes the draws repeatable.
+
+    Calls from several threads are safe.
 
     >>> bandit = SlateBandit(["mars", "tennis", "rates", "opera"], slots=2, seed=0)
     >>> slate = bandit.choose()
@@ -69,44 +67,43 @@ class SlateBandit:
         horizon: int | None = None,
         policies: Policies = (),
         reward_range: tuple[float, float] = (0, 1),
+        groups: Mapping[Any, Id | None] | None = None,
+        quotas: Mapping[Any, int] | None = None,
         seed: int | None = None,
     ) -> None:
-        ids, slots = declared(items), whole("slots", slots, 1)
+        ids, slots, settings = declared(items), whole("slots", slots, 1), as_settings(algorithm)
         if slots > len(ids):
             raise ValueError(f"{slots} slots need at least as many items, not {len(ids)}")
         if not isinstance(ordered, bool | np.bool_):
             raise TypeError(f"ordered must be True or False, not {ordered!r}")
-        self._algorithm = algorithm = as_settings(algorithm)
         horizon = None if horizon is None else whole("horizon", horizon, 1)
         entropy = secrets.randbits(128) if seed is None else whole("seed", seed, 0, most=math.inf)
-        self._panel, self._range = Panel(policies), checked.as_range(reward_range)
-        self._policies = self._panel.named
-        problem = Problem(len(ids), slots, bool(ordered), len(self._policies), *self._range)
-        if problem.coordinates > MOST_COORDINATES:
-            raise ValueError(
-                f"slots × items is {problem.coordinates:,}, and ordered slates take at most "
-                f"{MOST_COORDINATES:,}; pass ordered=False, or fewer items"
-            )
+        panel, limits = Panel(policies), checked.as_range(reward_range)
+        problem = Problem(len(ids), slots, bool(ordered), len(panel.named), *limits, len(ids))
+
+        # Samplers seldom show neighbouring columns together, so the columns are dealt at random.
         rng = np.random.default_rng(entropy)
-        self._catalog = Catalog(ids, rng)
-        self._learner = algorithm.learner(problem, horizon)
-        for name in self._policies.keys() & self._learner.own_policies:
-            raise ValueError(f"a built-in policy is named {name!r}; give yours another name")
-        self._id = _digest(entropy, problem, algorithm, horizon, ids)
-        self._key = int(rng.integers(2**63))
-        self._stream = _digest(self._id, self._key)  # names the draws without giving them away
-        self._drawn = 0
-        self._stock: list[Slate] = []  # the next slates, last first
-        self._since = self._lasted = 0  # the plan's first slate, and how many the last one gave
-        self._receipts = Receipts()
-        self._lock = threading.RLock()
-        self._slots = slots
-        self._by_slot = checked.by_total if self._learner.totals else checked.by_slot
+        order = rng.permutation(len(ids))
+        by_column = [ids[place] for place in np.argsort(order).tolist()]
+        catalog = Catalog(by_column, order, slots, {} if quotas is None else as_quotas(quotas))
+        catalog.group[order] = catalog.places(ids, groups)
+        dealer = Dealer(catalog, problem, settings, horizon, panel)
+        if catalog.quotas:
+            dealer.rules.scope(None, problem)  # refuses quotas that no slate obeys
+        identity = digest(entropy, problem, settings, horizon, ids)
+        key = int(digest(identity), 16) >> 1
+        self._assemble(identity, dealer, Stream(None if seed is None else key), Receipts())
+
+    def _assemble(self, identity: str, dealer: Dealer, stream: Stream, receipts: Receipts) -> None:
+        self._id, self._dealer, self._stream, self._receipts = identity, dealer, stream, receipts
+        self._catalog, learner = dealer.catalog, dealer.learner
+        slots = self._slots = learner.problem.slots
+        self._range = learner.problem.low, learner.problem.high
+        self._by_slot = checked.by_total if learner.totals else checked.by_slot
 
         # One round crosses to the kernels through one buffer, which `struct` reads and writes
         # several times faster than NumPy would.
-        advised = slots * self._learner.advisers
-        self._layout = struct.Struct(f"{slots}q{2 * slots + advised}d")
+        self._layout = struct.Struct(f"{slots}q{(2 + learner.advisers) * slots}d")
         self._buffer = bytearray(self._layout.size)
         self._shown = np.frombuffer(self._buffer, np.int64, slots).reshape(1, slots)
         floats = np.frombuffer(self._buffer, offset=8 * slots).reshape(1, -1, slots)
@@ -115,7 +112,8 @@ class SlateBandit:
     @property
     def items(self) -> tuple[Id, ...]:
         """The ids, in the order declared."""
-        return self._catalog.items
+        with self._stream.lock:
+            return self._catalog.items
 
     @property
     def slots(self) -> int:
@@ -125,49 +123,65 @@ class SlateBandit:
     @property
     def ordered(self) -> bool:
         """Whether slates are rankings rather than subsets."""
-        return self._learner.problem.ordered
+        return self._dealer.learner.problem.ordered
 
     @property
     def algorithm(self) -> Settings:
         """The algorithm's settings."""
-        return self._algorithm
+        return self._dealer.settings
 
-    def choose(self, context: Any = None) -> Slate:
-        """Draw a slate. The policies, if any, get `context` as it is."""
-        with self._lock:
-            if context is None and (self._stock or self._restock()):
-                self._drawn += 1
-                return self._stock.pop()
-            advice = self._consult(context) if self._policies else None
-            number, slots, ids = self._drawn, self._slots, self._catalog.ids
-            self._learner.draw(advice, self._key, number, self._shown, self._chances)
-            self._drawn = number + 1
-            if context is not None:
-                self._drop_stock()
-            drawn = self._layout.unpack(self._buffer)
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward of one slot."""
+        return self._range
+
+    def choose(
+        self, context: Any = None, *, eligible: Ids = None, exclude: Ids = None, pinned: Pins = None
+    ) -> Slate:
+        """Draw a slate.
+
+        Args:
+            context: What is known of this request. The policies get it as it is.
+            eligible: The only items that may be shown.
+            exclude: Items that must not be shown. Unknown ids are ignored.
+            pinned: From a slot, counted from 0, to the item that it must hold.
+        """
+        stream, dealer = self._stream, self._dealer
+        with stream.lock:
+            number, ruled = stream.drawn, False
+            bare = context is None and eligible is None and exclude is None and pinned is None
+            if bare and (stream.stock or self._restock()):
+                stream.drawn = number + 1
+                return stream.stock.pop()
+            if bare and dealer.plain:
+                dealer.learner.draw(stream.key, number, self._shown, self._chances)
+                stream.drawn = number + 1
+            else:
+                request = None if bare else dealer.rules.read(eligible, exclude, pinned)
+                ruled = dealer.deal(
+                    request, (context,), stream.key, number, self._shown, self._chances
+                )
+                if bare:
+                    stream.drawn = number + 1
+                else:
+                    stream.skip(1)
+            drawn, slots, ids = self._layout.unpack(self._buffer), self._slots, self._catalog.ids
             items = tuple([ids[column] for column in drawn[:slots]])
-            chances, advised = drawn[slots : 2 * slots], drawn[2 * slots : -slots]
-            return Slate(items, chances, self._id, self._stream, number, advised, context)
+            chances, advice = drawn[slots : 2 * slots], drawn[2 * slots : -slots]
+            return Slate(items, chances, self._id, stream.name, number, advice, context, ruled)
 
-    def _restock(self) -> bool:
-        """Draw ahead if plans last long enough to repay it. The slates are the same either way."""
-        if self._lasted < LEAST_STOCK > self._drawn - self._since or self._policies:
-            return False
-        count = min(max(self._lasted, self._drawn - self._since), MOST_STOCK)
-        self._stock = list(self._draw_many(count, None))[::-1]
-        return True
-
-    def _drop_stock(self) -> None:
-        """Call this when the plan moves, or when slates are numbered by other means."""
-        self._stock.clear()
-        if self._drawn > self._since:
-            self._lasted, self._since = self._drawn - self._since, self._drawn
-
-    def choose_many(self, n: int, contexts: Sequence[Any] | None = None) -> Slates:
-        """Draw the slates that `n` calls of `choose` would, far faster."""
-        n, depth = whole("n", n, 0), self._chances.shape[1]
-        if n * depth * self._slots > MOST_COORDINATES:
-            most = MOST_COORDINATES // (depth * self._slots)
+    def choose_many(
+        self,
+        n: int,
+        contexts: Sequence[Any] | None = None,
+        *,
+        eligible: Ids = None,
+        exclude: Ids = None,
+        pinned: Pins = None,
+    ) -> Slates:
+        """Draw the slates that `n` calls of `choose` would, far faster. The rules hold for all."""
+        n, most = whole("n", n, 0), MOST_COORDINATES // self._chances.size
+        if n > most:
             raise ValueError(f"a batch holds at most {most:,} slates, not {n:,}; draw it in parts")
         if contexts is not None:
             unlabelled("contexts", contexts)
@@ -175,25 +189,27 @@ class SlateBandit:
                 raise TypeError(f"contexts must be a list, one a slate, not {contexts!r:.80}")
             if len(contexts := list(contexts)) != n:
                 raise ValueError(f"{len(contexts)} contexts came for {n} slates; give one each")
-        with self._lock:
-            slates = self._draw_many(n, contexts)
-            self._drop_stock()
-            self._drawn = self._since = self._drawn + n
+        with self._stream.lock:
+            slates = self._draw_many(
+                n, contexts, self._dealer.rules.read(eligible, exclude, pinned)
+            )
+            self._stream.skip(n)
             return slates
 
-    def _draw_many(self, n: int, contexts: Sequence[Any] | None) -> Slates:
-        first, catalog = self._drawn, self._catalog
+    def _restock(self) -> bool:
+        if (count := self._stream.ahead()) and not self._dealer.panel.named:
+            self._stream.stock += reversed(list(self._draw_many(count, None, None)))
+            return True
+        return False
+
+    def _draw_many(self, n: int, contexts: Sequence[Any] | None, request: Request | None) -> Slates:
+        stream, catalog = self._stream, self._catalog
         shown, chances = (
             np.empty((n, self._slots), np.int64),
             np.empty((n, *self._chances.shape[1:])),
         )
-        if self._policies:
-            for t in range(n):
-                advice, row = self._consult(contexts[t] if contexts else None), slice(t, t + 1)
-                self._learner.draw(advice, self._key, first + t, shown[row], chances[row])
-        else:
-            self._learner.draw(None, self._key, first, shown, chances)
-        origin = self._id, self._stream, first, contexts
+        ruled = self._dealer.deal(request, contexts, stream.key, stream.drawn, shown, chances)
+        origin = self._id, stream.name, stream.drawn, contexts, ruled
         return Slates(catalog.array.take(shown), chances, *origin, shown, catalog.layout)
 
     def learn(self, slate: Slate | Slates, rewards: Rewards | Sequence[Rewards] | float) -> None:
@@ -210,31 +226,46 @@ class SlateBandit:
         if not isinstance(slate, Slate) or slate.bandit != self._id:
             self._learn_many(slate, rewards)
             return
-        values = self._by_slot(rewards, slate.items, self._range)
-        with self._lock:
+        values, stream = self._by_slot(rewards, slate.items, self._range), self._stream
+        with stream.lock:
             shown = map(self._catalog.column.__getitem__, slate.items)
-            self._layout.pack_into(
-                self._buffer, 0, *shown, *slate.propensities, *slate.advice, *values
-            )
-            self._receipts.stamp(slate.stream, slate.number, self._drawn)
-            if self._learner.learn(self._shown, self._chances, self._rewards):
-                self._drop_stock()
+            try:
+                self._layout.pack_into(
+                    self._buffer, 0, *shown, *slate.propensities, *slate.advice, *values
+                )
+            except struct.error:
+                raise ValueError(f"slate {slate.id} was altered; pass it on as it came") from None
+            self._receipts.stamp(slate.stream, slate.number, stream.drawn)
+            if slate.number >= stream.drawn:  # it was drawn after the last save, or by a copy
+                stream.skip(slate.number + 1 - stream.drawn)
+            if self._dealer.learner.learn(self._shown, self._chances, self._rewards, slate.ruled):
+                stream.turn()
 
     def _learn_many(self, slates: object, rewards: object) -> None:
         if not isinstance(slates, Slate | Slates):
             raise TypeError(f"learn takes what choose or choose_many returned, not {slates!r:.80}")
         if slates.bandit != self._id or isinstance(slates, Slate):
             raise ValueError("another bandit drew this slate; give its rewards to that one")
-        values = checked.by_round(rewards, slates.items, self._range, self._learner.totals)
-        with self._lock:
-            shown = slates.columns
+        values = checked.by_round(rewards, slates.items, self._range, self._dealer.learner.totals)
+        with (stream := self._stream).lock:
+            shown, numbers = slates.columns, range(slates.first, slates.first + len(slates))
             if slates.layout is not self._catalog.layout:
                 found = map(self._catalog.column.__getitem__, slates.items.ravel().tolist())
                 shown = np.fromiter(found, np.int64).reshape(values.shape)
-            numbers = range(slates.first, slates.first + len(slates))
-            self._receipts.stamp_many(slates.stream, numbers, self._drawn)
-            if self._learner.learn(shown, slates.chances, values):
-                self._drop_stock()
+            self._receipts.stamp_many(slates.stream, numbers, stream.drawn)
+            if numbers.stop > stream.drawn:
+                stream.skip(numbers.stop - stream.drawn)
+            if numbers and self._dealer.learner.learn(shown, slates.chances, values, slates.ruled):
+                stream.turn()
+
+    def was_learnt(self, slate_id: str) -> bool:
+        """Say whether a slate with this id was learnt, and is recent enough to be remembered."""
+        stream, _, number = slate_id.partition("-")
+        known = number.isascii() and number.isdigit() and len(number) < 20
+        with self._stream.lock:
+            return (
+                known and str(int(number)) == number and self._receipts.holds(stream, int(number))
+            )
 
     def simulate(self, rewards: ArrayLike) -> Ints:
         """Play a table of rewards, learning after every round, and return the slates shown.
@@ -247,8 +278,8 @@ class SlateBandit:
         Returns:
             The (T, s) places in `items` of what was shown.
         """
-        with self._lock:
-            learner, order = self._learner, self._catalog.order
+        with self._stream.lock:
+            learner, order, stream = self._dealer.learner, self._catalog.order, self._stream
             table = checked.as_table(rewards, learner.problem)
             shown, places, done = (
                 np.empty((len(table), self._slots), np.int64),
@@ -256,12 +287,12 @@ class SlateBandit:
                 0,
             )
             while done < len(table):
-                if isinstance(learner, MultiplicativeWeights) and not self._policies:
+                if isinstance(learner, MultiplicativeWeights) and self._dealer.plain:
                     played = learner.simulate(
-                        self._key, self._drawn, table[done:], places, shown[done:]
+                        stream.key, stream.drawn, table[done:], places, shown[done:]
                     )
-                    self._drop_stock()
-                    self._drawn, done = self._drawn + played, done + played
+                    stream.skip(played)
+                    done += played
                     continue
                 slate, rows = self.choose(), table[done]
                 shown[done] = columns = [self._catalog.column[item] for item in slate.items]
@@ -270,39 +301,43 @@ class SlateBandit:
                 done += 1
             return places.take(shown)
 
-    def probabilities(self, context: Any = None) -> Floats:
-        """Return the marginals that the next `choose` draws from, in the order of `items`.
+    def probabilities(
+        self, context: Any = None, *, eligible: Ids = None, exclude: Ids = None, pinned: Pins = None
+    ) -> Floats:
+        """Return the marginals that the same `choose` would draw from, in the order of `items`.
 
         Unordered, they have shape (K,) and sum to s. Ordered, (s, K) with rows that sum to 1.
         """
-        with self._lock:
-            advice = self._consult(context, counted=False) if self._policies else None
-            table = np.minimum(1, self._learner.marginals(advice)[:, self._catalog.order])
+        with self._stream.lock:
+            table = self._dealer.marginals(
+                self._dealer.rules.read(eligible, exclude, pinned), context
+            )
             return table if self.ordered else table[0]
 
     def policy_weights(self) -> dict[str | int, float]:
         """Return how far each policy is trusted, by name, or by place if they came in a list."""
-        with self._lock:
-            names = [*self._learner.own_policies, *self._policies]
-            return dict(zip(names, self._learner.policy_weights().tolist(), strict=True))
+        with self._stream.lock:
+            learner = self._dealer.learner
+            names = [*learner.own_policies, *self._dealer.panel.named]
+            return dict(zip(names, learner.policy_weights().tolist(), strict=True))
 
     def policy_failures(self) -> dict[str | int, int]:
         """Return how often each of your policies has raised or given malformed advice."""
-        with self._lock:
-            return dict(self._panel.failures)
+        with self._stream.lock:
+            return dict(self._dealer.panel.failures)
 
     def estimates(self, context: Any = None) -> Estimates:
         """Return what `"auto"` believes of each item and slot. The policies get `context`."""
-        with self._lock:
-            if not isinstance(self._learner, Guarded):
+        with self._stream.lock:
+            if not isinstance(learner := self._dealer.learner, Guarded):
                 raise ValueError('only algorithm="auto" estimates rewards; see probabilities()')
-            beliefs, order = self._learner.beliefs(), self._catalog.order
-            reward, low, high = with_interval(
-                beliefs.mean[order], beliefs.variance[order], *self._range
-            )
-            share = np.atleast_2d(self.probabilities(context)).sum(axis=0) / self._slots
+            (mean, variance, attention), order = learner.beliefs(), self._catalog.order
+            reward, low, high = with_interval(mean[order], variance[order], *self._range)
+            share = np.zeros(len(order))
+            if self._catalog.fills():
+                share = self._dealer.marginals(None, context).sum(axis=0) / self._slots
             return Estimates(
-                self.items, reward, low, high, share, np.resize(beliefs.attention, self._slots)
+                self.items, reward, low, high, share, np.resize(attention, self._slots)
             )
 
     def regret_bound(self, rounds: int, delay: int = 1) -> float:
@@ -315,7 +350,58 @@ class SlateBandit:
         """
         rounds, delay = whole("rounds", rounds, 0), whole("delay", delay, 1)
         worst = rounds * self._slots * (self._range[1] - self._range[0])
-        return min(worst, self._learner.regret_bound(rounds, delay)) if rounds else 0.0
+        return min(worst, self._dealer.learner.regret_bound(rounds, delay)) if rounds else 0.0
 
-    def _consult(self, context: Any, counted: bool = True) -> Advice:
-        return self._panel.consult(context, self._catalog, self._learner, counted=counted)
+    def add(self, items: Iterable[Id], groups: Mapping[Any, Id | None] | None = None) -> None:
+        """Add new items, and with `groups` say which group each is in. The others are untouched."""
+        with self._stream.lock:
+            self._dealer.add(items, groups)
+            self._stream.turn()
+
+    def remove(self, items: Iterable[Id]) -> None:
+        """Remove items, and forget them. Slates that hold them can still be learnt."""
+        with self._stream.lock:
+            self._dealer.remove(items)
+            self._stream.turn()
+
+    def reseed(self) -> None:
+        """Take fresh draws and slate ids from now on, as if made without a seed."""
+        with self._stream.lock:
+            self._stream.seed(None)
+
+    def save(self, path: storage.Place) -> None:
+        """Write all that the bandit knows to one file, which is replaced in one step."""
+        storage.write(path, *self.snapshot())
+
+    @classmethod
+    def load(cls, path: storage.Place, policies: Policies = ()) -> Self:
+        """Read what `save` wrote. Policies are code, so pass the same ones again."""
+        return cls.restore(*storage.read(path), policies)
+
+    def snapshot(self) -> storage.Snapshot:
+        """Return a copy of the state as JSON data and arrays, for a store of your own."""
+        with (stream := self._stream).lock:
+            (settings, arrays), (pages, bits) = self._dealer.snapshot(), self._receipts.packed()
+            key = stream.key if stream.seeded else None
+            settings |= {"id": self._id, "key": key, "drawn": stream.drawn, "receipts": pages}
+            return settings, arrays | {"receipts": bits}
+
+    @classmethod
+    def restore(
+        cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray], policies: Policies = ()
+    ) -> Self:
+        """Return the bandit of a `snapshot`."""
+        if "id" not in settings:
+            raise ValueError(
+                "this was not saved from a SlateBandit; if from a Window, use Window.load"
+            )
+        bandit, receipts = cls.__new__(cls), Receipts()
+        receipts.unpack(settings["receipts"], arrays["receipts"])
+        dealer = Dealer.restore(settings, arrays, Panel(policies))
+        bandit._assemble(
+            settings["id"], dealer, Stream(settings["key"], settings["drawn"]), receipts
+        )
+        return bandit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, (*self.snapshot(), self._dealer.panel.named)

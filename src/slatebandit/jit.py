@@ -73,6 +73,21 @@ def direct(function: Function, *arguments: object) -> Function:
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
 
 
+def unchecked(function: Function) -> Function:
+    """Return a function that calls the kernel's `direct` entry for its first call's types.
+
+    Every later call must pass the same types, and arrays just as contiguous.
+    """
+    entry = None
+
+    def call(*arguments: object) -> object:
+        nonlocal entry
+        entry = entry or direct(function, *arguments)
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
 class _Notice(event.Listener):
     """Explains the first compilation's pause to someone at a terminal."""
 

@@ -9,9 +9,11 @@ import numpy as np
 from slatebandit.catalog import ABSENT, Catalog, as_ids, distinct
 from slatebandit.geometry.checks import feasible, finite, unlabelled
 from slatebandit.jit import Floats
-from slatebandit.learners.advice import Advice
-from slatebandit.learners.learner import Learner
+from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.scope import Scope
+
+FAINT = 1e-20  # on all that was not advised, so that it can fill the slots that rules leave
 
 Policy = Callable[[Any], Any]
 Policies = Sequence[Policy] | Mapping[str, Policy]
@@ -28,7 +30,7 @@ def _read(said: Any, catalog: Catalog, problem: Problem) -> list[int] | Floats:
     if named and len(said) == slots:
         slate = distinct("the slate", as_ids("the slate", said))
         columns = [catalog.column[item] for item in slate]
-        if ABSENT in columns:
+        if ABSENT in columns and not catalog.shrunk:  # else it may be an item that has left
             raise ValueError(f"{slate[columns.index(ABSENT)]!r} is not among the items")
         return columns
     if named and (len(said),) != shape:
@@ -39,6 +41,23 @@ def _read(said: Any, catalog: Catalog, problem: Problem) -> list[int] | Floats:
     table = np.empty((problem.rows, len(catalog)))
     table[:, catalog.order] = feasible("its probabilities", np.atleast_2d(array), slots)
     return table
+
+
+def _fit(advice: list[int] | Floats, scope: Scope) -> list[int] | Floats:
+    """Return advice on all rows and columns as advice within a scope."""
+    if not isinstance(advice, list):
+        return scope.project(scope.gather(advice) + FAINT)
+    if not scope.ruled and ABSENT not in advice:
+        return advice
+    places = scope.places[advice]
+    if scope.problem.ordered:
+        places = places[scope.open]
+    rows, kept = np.arange(len(places)) % scope.shape[0], places >= 0
+    if kept.sum() == scope.slots and not scope.grouped:
+        return places[kept].tolist()
+    table = np.full(scope.shape, FAINT)
+    table[rows[kept], places[kept]] = 1
+    return scope.project(table)
 
 
 class Panel:
@@ -53,29 +72,38 @@ class Panel:
             policies.items() if isinstance(policies, Mapping) else enumerate(policies)
         )
         for name, policy in self.named.items():
+            if type(name) not in (str, int):
+                raise TypeError(f"a policy's name must be a str, not {name!r:.80}")
             if not callable(policy):
                 raise TypeError(f"policy {name!r} must be a callable, not {policy!r:.80}")
         self.failures = dict.fromkeys(self.named, 0)
 
-    def consult(self, context: Any, catalog: Catalog, learner: Learner, *, counted: bool) -> Advice:
-        """Return every policy's advice for `context`."""
-        problem, slates, tables = learner.problem, [], []
+    def resume(self, failures: dict[str | int, int]) -> None:
+        """Take up a saved panel's order and counts, if it had the same names."""
+        if failures.keys() != self.named.keys():
+            raise ValueError(
+                f"it was saved with the policies {list(failures)!r:.200}, and "
+                f"{list(self.named)!r:.200} came; pass the same ones as `policies`"
+            )
+        self.named, self.failures = {name: self.named[name] for name in failures}, failures
+
+    def consult(
+        self, context: Any, catalog: Catalog, scope: Scope, *, forgiving: bool, counted: bool
+    ) -> Said:
+        """Return every policy's advice for `context`, projected onto the slates allowed."""
+        said: Said = []
         for name, policy in self.named.items():
             try:
-                advice = _read(policy(context), catalog, problem)
+                advice = _read(policy(context), catalog, scope.problem)
             except Exception as error:
-                if not learner.forgiving:
+                if not forgiving:
                     raise ValueError(f"policy {name!r} gave no usable advice: {error}") from error
                 if counted:
                     self._count_failure(name)
-                advice = np.full((problem.rows, problem.items), problem.slots / problem.coordinates)
-            if isinstance(advice, list):
-                slates.append(advice)
+                said.append(scope.uniform)
             else:
-                tables.append(advice)
-                slates.append([-len(tables)] * problem.slots)
-        shape = len(tables), problem.rows, len(catalog)
-        return Advice(np.array(slates, np.int64), np.array(tables, float).reshape(shape))
+                said.append(_fit(advice, scope))
+        return said
 
     def _count_failure(self, name: str | int) -> None:
         """Log the 1st, 2nd, 4th, 8th and so on, so that a broken policy does not flood the log."""

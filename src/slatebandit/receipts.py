@@ -1,5 +1,7 @@
 """Which slates have been learnt, in bounded memory."""
 
+import numpy as np
+
 MEMORY = 10_000_000  # a slate can be learnt until this many later ones have been drawn
 PAGE = 1024  # slates to a page of bits
 
@@ -10,6 +12,20 @@ class Receipts:
     def __init__(self) -> None:
         self.pages: dict[tuple[str, int], int] = {}
         self._swept = 0
+
+    def holds(self, stream: str, number: int) -> bool:
+        """Say whether a slate is known to have been learnt."""
+        return bool(self.pages.get((stream, number // PAGE), 0) >> number % PAGE & 1)
+
+    def packed(self) -> tuple[list[tuple[str, int]], np.ndarray]:
+        """Return the pages' keys, and their bits as one array of bytes."""
+        bits = b"".join(page.to_bytes(PAGE // 8, "little") for page in self.pages.values())
+        return list(self.pages), np.frombuffer(bits, np.uint8).reshape(-1, PAGE // 8)
+
+    def unpack(self, keys: list[tuple[str, int]], bits: np.ndarray) -> None:
+        """Take the pages that `packed` returned."""
+        for (stream, page), held in zip(keys, bits, strict=True):
+            self.pages[stream, page] = int.from_bytes(held.tobytes(), "little")
 
     def stamp(self, stream: str, number: int, drawn: int) -> None:
         """Record a slate as learnt, or refuse it; `drawn` is the next slate's number."""

@@ -1,7 +1,9 @@
 """What a bandit hands out: one slate, or a batch of them."""
 
+import json
 import operator
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, overload
@@ -12,6 +14,7 @@ import numpy as np
 from slatebandit.jit import Floats, Ints
 
 Id = str | int
+FORMAT = 1  # of a slate as JSON
 
 
 class Slate(msgspec.Struct, frozen=True):
@@ -26,6 +29,7 @@ class Slate(msgspec.Struct, frozen=True):
         number: Its place in that sequence.
         advice: Each policy's chance for each item shown, policy by policy.
         context: What was passed to `choose`.
+        ruled: Whether rules or quotas narrowed the draw.
     """
 
     items: tuple[Id, ...]
@@ -35,6 +39,7 @@ class Slate(msgspec.Struct, frozen=True):
     number: int
     advice: tuple[float, ...] = ()
     context: Any = None
+    ruled: bool = False
 
     @property
     def id(self) -> str:
@@ -43,6 +48,57 @@ class Slate(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Slate(items={self.items}, propensities={self.propensities}, id={self.id!r})"
+
+    def _check(self) -> int:
+        """Return a checksum, against accidents, of all that `learn` reads."""
+        return zlib.crc32(
+            ascii(msgspec.structs.astuple(msgspec.structs.replace(self, context=None))).encode()
+        )
+
+    def to_json(self) -> str:
+        """Return the slate as JSON, for another process to hold until its reward comes.
+
+        Arrays in the context become lists, and objects that JSON cannot hold become null.
+        """
+        fields = {"format": FORMAT, **msgspec.structs.asdict(self), "check": self._check()}
+        return json.dumps(fields, separators=(",", ":"), skipkeys=True, default=_plain)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Slate":
+        """Return the slate that `to_json` wrote."""
+        try:
+            fields = json.loads(text)
+            if (version := fields["format"]) != FORMAT:
+                raise ValueError(f"it has format {version!r}, and this release reads {FORMAT}")
+            slate = msgspec.convert(fields, cls)
+            slots = len(set(map(str, slate.items)))
+            if not 0 < slots == len(slate.items) == len(slate.propensities):
+                raise ValueError("it needs distinct items, with a propensity for each")
+            if not all(0 < chance <= 1 for chance in slate.propensities):
+                raise ValueError(f"its propensities {slate.propensities} are not all in (0, 1]")
+            if (
+                not all(abs(value) < 1e100 for value in slate.advice)
+                or not 0 <= slate.number < 2**62
+            ):
+                raise ValueError("its advice or its number is out of range")
+            if fields["check"] != slate._check():
+                raise ValueError("it was altered since")
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ValueError(f"{text!r:.80} is not what Slate.to_json wrote: {cause}") from None
+        return slate
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return (
+        value.tolist()
+        if hasattr(value, "tolist")
+        else list(value)
+        if isinstance(value, Set)
+        else None
+    )
 
 
 def _rows(array: np.ndarray) -> Iterator[tuple[Any, ...]]:
@@ -66,6 +122,7 @@ class Slates:
     stream: str = field(repr=False)
     first: int = field(repr=False)
     contexts: Sequence[Any] | None = field(repr=False)
+    ruled: bool = field(repr=False)
     columns: Ints = field(repr=False)  # where the catalogue kept the items,
     layout: object = field(repr=False)  # and a token that it keeps until they move
 
@@ -90,6 +147,7 @@ class Slates:
             range(self.first, self.first + len(self)),
             _rows(self.chances[:, 1:]),
             self.contexts or repeat(None),
+            repeat(self.ruled),
         )
 
     @overload
@@ -102,7 +160,7 @@ class Slates:
             if step != 1:
                 raise ValueError(f"slates are sliced with step 1, not {step}; index them singly")
             contexts = None if self.contexts is None else self.contexts[rows]
-            origin = self.bandit, self.stream, self.first + start, contexts
+            origin = self.bandit, self.stream, self.first + start, contexts, self.ruled
             return Slates(
                 self.items[rows], self.chances[rows], *origin, self.columns[rows], self.layout
             )
@@ -115,4 +173,5 @@ class Slates:
             self.first + operator.index(rows) % len(self),
             tuple(chances[len(items) :]),
             None if self.contexts is None else self.contexts[rows],
+            self.ruled,
         )

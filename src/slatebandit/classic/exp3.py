@@ -25,7 +25,7 @@ class Arm(int):
 def _draw(tree: Floats, key: int, draw: int, position: Floats, found: Ints) -> tuple[int, float]:
     """Return an arm and its propensity."""
     position[0] = uniform(key, draw) * tree[1, 0]
-    locate(tree, position, found)
+    locate(tree, found[1:], position, found[:1])  # found[1] is the row, 0
     return found[0], tree[len(tree) // 2 + found[0], 0] / tree[1, 0]
 
 
@@ -65,7 +65,7 @@ class Exp3:
         self._waiting: dict[int, tuple[int, float]] = {}  # draw: its arm and propensity
         self._behind = np.zeros(self.n)  # estimated total losses, less a common amount
         self._tree = new_tree(1, self.n)
-        self._position, self._found = np.zeros(1), np.zeros(1, np.int64)
+        self._position, self._found = np.zeros(1), np.zeros(2, np.int64)
         self._reweigh()
 
     def probabilities(self) -> Floats:
@@ -123,4 +123,4 @@ class Exp3:
         self._eta = math.sqrt(2 * math.log(self.n) / (self.n * pace(self._horizon, self._end)))
         self._behind -= self._behind.min()
         leaves(self._tree)[0, : self.n] = np.exp(-self._eta * self._behind)
-        rebuild(self._tree)
+        rebuild(self._tree, self.n)

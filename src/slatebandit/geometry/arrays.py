@@ -7,7 +7,7 @@ from slatebandit.geometry.checks import as_rows, feasible, finite, whole
 from slatebandit.geometry.decomposition import into_rankings, into_subsets
 from slatebandit.geometry.plan import new_plan, play
 from slatebandit.geometry.projection import new_solver, solve
-from slatebandit.geometry.tree import leaves, new_tree, rebuild
+from slatebandit.geometry.tree import new_tree, set_leaves
 from slatebandit.jit import Floats, Ints
 
 SMALLEST = 1e-304  # as a share of its row's largest weight; the scales reach its inverse
@@ -36,8 +36,7 @@ def project(weights: ArrayLike, slots: int | None = None) -> Floats:
         raise ValueError(f"no slate of {slots} has only positive weights; raise some above 0")
     rows = np.maximum(rows / rows.max(axis=1, keepdims=True), SMALLEST * held)
     tree, scale = new_tree(*rows.shape), np.ones(len(rows))
-    leaves(tree)[:, : rows.shape[1]] = rows
-    rebuild(tree)
+    set_leaves(tree, rows)
     if solve(tree, scale, scale * slots / len(rows), new_solver(len(rows), slots)) < 0:
         raise ValueError("these weights span too wide a range beside their zeros; raise the least")
     rows *= scale[:, None]

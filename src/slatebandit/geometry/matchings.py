@@ -24,7 +24,7 @@ class Matchings(NamedTuple):
 
 def new_matchings(slots: int, bins: int) -> Matchings:
     """Return room for a decomposition. Each matching empties an entry, which bounds their count."""
-    most = (slots + 3) * bins
+    most = (slots + 5) * bins
     bin_of, row_of, reached_by, queue = np.zeros((4, bins), np.int64)
     terms, ends = np.zeros((most, slots), np.int16), np.zeros(most + 1)
     rest, counts = np.zeros((bins, bins)), np.zeros((2, 1), np.int64)
@@ -32,24 +32,35 @@ def new_matchings(slots: int, bins: int) -> Matchings:
 
 
 @kernel
-def start(matchings: Matchings, slots: int, bins: int) -> None:
-    """Begin on the matrix in the first `slots` rows of `rest`; slack rows fill each bin to 1."""
-    rest = matchings.rest
-    matchings.bins[0], matchings.found[0] = bins, 0
-    slack, room = slots, 1.0
-    for column in range(bins):
-        matchings.bin_of[column] = matchings.row_of[column] = -1
+def add_slack(rest: Floats, first: int, last: int, row: int, count: int) -> int:
+    """Add `count` rows from `row` that fill up bins `first` to `last` − 1; return the next row.
+
+    Every matching gives each such row one of these bins, so the slots get at most the others.
+    """
+    for slack in range(row, row + count):
+        for column in range(len(rest)):
+            rest[slack, column] = 0.0
+    slack, room = row, 1.0
+    for column in range(first, last):
         missing = 1.0
-        for row in range(slots):
-            missing -= rest[row, column]
-        for row in range(slots, bins):
-            rest[row, column] = 0.0
-        while missing > 0 and slack < bins:
+        for above in range(row):
+            missing -= rest[above, column]
+        while missing > 0 and slack < row + count:
             rest[slack, column] = share = min(missing, room)
             missing -= share
             room -= share
             if room <= 0:
                 slack, room = slack + 1, 1.0
+    return row + count
+
+
+@kernel
+def start(matchings: Matchings, rows: int, bins: int) -> None:
+    """Begin on the matrix in the first `rows` of `rest`, once slack rows have made it square."""
+    add_slack(matchings.rest, 0 * bins, bins, rows, bins - rows)
+    matchings.bins[0], matchings.found[0] = bins, 0
+    for column in range(bins):
+        matchings.bin_of[column] = matchings.row_of[column] = -1
 
 
 @kernel

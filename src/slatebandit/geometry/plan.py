@@ -7,8 +7,8 @@ import numpy as np
 from slatebandit.geometry.chance import branch, draw_uniform, shuffle, uniform
 from slatebandit.geometry.projection import Solver, cap, new_solver, solve
 from slatebandit.geometry.sampling import Sampler, draw, new_sampler, prepare
-from slatebandit.geometry.tree import leaves, new_tree, rebuild
-from slatebandit.jit import Floats, Ints, kernel
+from slatebandit.geometry.tree import leaves, new_tree, rebuild, set_leaves
+from slatebandit.jit import Floats, Ints, kernel, unchecked
 
 # No marginal is let fall far below this, so none underflows and each can recover.
 FLOOR = 1e-30
@@ -24,20 +24,24 @@ class Plan(NamedTuple):
     sampler: Sampler
 
 
-def new_plan(weights: Floats, slots: int) -> Plan:
+def empty_plan(tree: Floats, slots: int, bins: int = 0) -> Plan:
+    """Return a plan on `tree`, still to be settled. Only quotas need more `bins` than usual."""
+    rows = tree.shape[1]
+    sampler = new_sampler(tree, slots, bins or 2 * slots - 1)
+    return Plan(tree, np.ones(rows), np.full(rows, slots / rows), new_solver(rows, slots), sampler)
+
+
+def new_plan(weights: Floats, slots: int, room: int = 0) -> Plan:
     """Return the settled plan for `weights`: (1, K) for subsets, (slots, K) for rankings."""
-    rows, items = weights.shape
-    tree, demand = new_tree(rows, items), np.full(rows, slots / rows)
-    plan = Plan(tree, np.ones(rows), demand, new_solver(rows, slots), new_sampler(tree, slots))
+    plan = empty_plan(new_tree(len(weights), max(room, weights.shape[1])), slots)
     load(plan, weights)
     return plan
 
 
 def load(plan: Plan, weights: Floats) -> None:
     """Replace the plan's weights, and settle it."""
-    leaves(plan.tree)[:, : weights.shape[1]] = weights
-    rebuild(plan.tree)
-    settle(plan)
+    set_leaves(plan.tree, weights)
+    settle_now(plan)
 
 
 def marginals(plan: Plan, items: int) -> Floats:
@@ -56,7 +60,7 @@ def settle(plan: Plan) -> None:
                 if tree[node, row] > 0:
                     tree[node, row] = max(FLOOR, scale[row] * tree[node, row])
             scale[row] = 1.0
-            rebuild(tree)
+            rebuild(tree, len(tree) // 2)
     prepare(tree, scale, plan.sampler)
 
 
@@ -78,13 +82,22 @@ def draw_mixed(plan: Plan, items: int, mixing: float, seed: int, slate: Ints) ->
 
 
 @kernel
+def note_chances(plan: Plan, allowed: int, mixing: float, slate: Ints, chances: Floats) -> None:
+    """Write the propensities of a slate from `draw_mixed`, which chose among `allowed` items."""
+    for slot in range(len(slate)):
+        row = plan.sampler.rows[slot]
+        mixed = (1 - mixing) * planned(plan, row, slate[slot]) + mixing * plan.demand[row] / allowed
+        chances[slot] = min(1.0, mixed)
+
+
+@kernel
 def play(
     plan: Plan, items: int, mixing: float, key: int, first: int, slates: Ints, chances: Floats
 ) -> None:
     """Draw the slates numbered from `first`; `chances[t, 0]` gets the propensities of each."""
     for t in range(len(slates)):
         draw_mixed(plan, items, mixing, branch(key, first + t), slates[t])
-        for slot in range(slates.shape[1]):
-            row = min(slot, len(plan.scale) - 1)
-            mixed = (1 - mixing) * planned(plan, row, slates[t, slot])
-            chances[t, 0, slot] = min(1.0, mixed + mixing * plan.demand[row] / items)
+        note_chances(plan, items, mixing, slates[t], chances[t, 0])
+
+
+settle_now = unchecked(settle)

@@ -21,22 +21,24 @@ BIN = 1 + 4e-12  # a bin's mass, with room for the projection's tolerance
 class Sampler(NamedTuple):
     """What `prepare` works out for `draw`."""
 
-    edges: Floats  # (2·slots, rows) the weight before each bin, or each end of an item under a cut
+    edges: Floats  # (bins + 1, rows) the weight before each bin, or each end of an item under a cut
+    rows: Ints  # (slots,) the rows of the slots to fill: all whose scale is not 0
     positions: Floats  # (slots,)
     taken: Flags  # (room,) all False between draws
     matchings: Matchings
 
 
-def new_sampler(tree: Floats, slots: int) -> Sampler:
-    """Return room for drawing `slots` items from `tree`."""
+def new_sampler(tree: Floats, slots: int, bins: int) -> Sampler:
+    """Return room for drawing `slots` items from `tree`, through at most `bins`."""
     rows = tree.shape[1]
     if rows > MOST_RANKED:
         raise ValueError(
             f"an ordered slate holds at most {MOST_RANKED} slots, not {rows}; "
             "show fewer, or use unordered slates"
         )
-    edges, taken = np.zeros((2 * slots, rows)), np.zeros(len(tree) // 2, np.bool_)
-    return Sampler(edges, np.zeros(slots), taken, new_matchings(rows, 2 * rows - 1))
+    edges, taken = np.zeros((bins + 1, rows)), np.zeros(len(tree) // 2, np.bool_)
+    matchings = new_matchings(rows, bins if rows > 1 else 1)
+    return Sampler(edges, np.arange(slots) % rows, np.zeros(slots), taken, matchings)
 
 
 @kernel
@@ -56,11 +58,25 @@ def _cut(tree: Floats, scale: Floats, position: float, before: Floats) -> int:
 
 
 @kernel
+def weigh_bins(scale: Floats, sampler: Sampler, bins: int) -> int:
+    """Write the slots × bins matrix from the edges, and return how many slots are to be filled."""
+    slots = 0
+    for row in range(len(scale)):
+        if scale[row] > 0:
+            for column in range(bins):
+                weight = sampler.edges[column + 1, row] - sampler.edges[column, row]
+                sampler.matchings.rest[slots, column] = scale[row] * weight
+            sampler.rows[slots] = row
+            slots += 1
+    return slots
+
+
+@kernel
 def prepare(tree: Floats, scale: Floats, sampler: Sampler) -> None:
     """Cut the line. Call this after the weights change and before `draw`."""
     edges, rows = sampler.edges, len(scale)
     if rows == 1:
-        for cut in range(1, len(edges) // 2):
+        for cut in range(1, len(sampler.rows)):
             node = _cut(tree, scale, float(cut), edges[2 * cut - 1])
             # Rounding can put one full item under two cuts; it then counts at the first alone.
             edges[2 * cut, 0] = edges[2 * cut - 1, 0] + tree[node, 0]
@@ -75,9 +91,7 @@ def prepare(tree: Floats, scale: Floats, sampler: Sampler) -> None:
         for row in range(rows):
             if reach >= total:
                 edges[bins, row] = tree[1, row]
-            weight = edges[bins, row] - edges[bins - 1, row]
-            sampler.matchings.rest[row, bins - 1] = scale[row] * weight
-    start(sampler.matchings, rows, bins)
+    start(sampler.matchings, weigh_bins(scale, sampler, bins), bins)
 
 
 @kernel
@@ -100,13 +114,13 @@ def _place_subset(scale: float, sampler: Sampler, seed: int, slots: int) -> None
 
 
 @kernel
-def _place_ranking(sampler: Sampler, seed: int) -> None:
+def _place_ranking(sampler: Sampler, seed: int, slots: int) -> None:
     """Match the slots to bins, and put a point in each slot's bin along that slot's own row."""
-    edges, slots = sampler.edges, len(sampler.positions)
+    edges = sampler.edges
     term = pick(sampler.matchings, uniform(seed, slots))
     for slot in range(slots):
-        column = sampler.matchings.terms[term, slot]
-        first, last = edges[column, slot], edges[column + 1, slot]
+        column, row = sampler.matchings.terms[term, slot], sampler.rows[slot]
+        first, last = edges[column, row], edges[column + 1, row]
         sampler.positions[slot] = first + uniform(seed, slot) * (last - first)
 
 
@@ -118,8 +132,8 @@ def draw(tree: Floats, scale: Floats, sampler: Sampler, seed: int, slate: Ints) 
         if len(scale) == 1:
             _place_subset(scale[0], sampler, seed, len(slate))
         else:
-            _place_ranking(sampler, seed)
-        locate(tree, sampler.positions, slate)
+            _place_ranking(sampler, seed, len(slate))
+        locate(tree, sampler.rows, sampler.positions, slate)
         repeated = False
         for slot in range(len(slate)):
             repeated |= taken[slate[slot]]

@@ -21,11 +21,22 @@ def leaves(tree: Floats) -> Floats:
 
 
 @kernel
-def rebuild(tree: Floats) -> None:
-    """Take every sum afresh."""
-    for node in range(len(tree) // 2 - 1, 0, -1):
-        for row in range(tree.shape[1]):
-            tree[node, row] = tree[2 * node, row] + tree[2 * node + 1, row]
+def rebuild(tree: Floats, items: int) -> None:
+    """Take afresh every sum over any of the first `items` leaves."""
+    first = len(tree) // 2
+    last = first + items - 1
+    while first > 1:
+        first, last = first // 2, last // 2
+        for node in range(first, last + 1):
+            for row in range(tree.shape[1]):
+                tree[node, row] = tree[2 * node, row] + tree[2 * node + 1, row]
+
+
+def set_leaves(tree: Floats, weights: Floats) -> None:
+    """Give the first items these (rows, K) weights, and the others 0."""
+    room = leaves(tree)
+    room[:, : weights.shape[1]], room[:, weights.shape[1] :] = weights, 0
+    rebuild(tree, room.shape[1])
 
 
 @kernel
@@ -39,6 +50,13 @@ def assign(tree: Floats, node: int, row: int, weight: float) -> None:
 
 
 @kernel
+def set_leaf(tree: Floats, item: int, weights: Floats) -> None:
+    """Give an item a new weight in every row."""
+    for row in range(len(weights)):
+        assign(tree, len(tree) // 2 + item, row, weights[row])
+
+
+@kernel
 def mass(tree: Floats, scale: Floats, node: int) -> float:
     """Return the total below `node` over all rows, each times its scale."""
     total = 0.0
@@ -48,20 +66,20 @@ def mass(tree: Floats, scale: Floats, node: int) -> float:
 
 
 @kernel
-def locate(tree: Floats, positions: Floats, slate: Ints) -> None:
-    """Find the item under each slot's position, with a row's weights laid end to end.
+def locate(tree: Floats, rows: Ints, positions: Floats, slate: Ints) -> None:
+    """Find the item under each slot's position, with its row's weights laid end to end.
 
-    A tree of one row serves every slot. The slots descend together and without branches, so
-    that the processor overlaps them. Rounding never leads to an item of weight 0.
+    The slots descend together and without branches, so that the processor overlaps them.
+    Rounding never leads to an item of weight 0.
     """
-    room, last = len(tree) // 2, tree.shape[1] - 1
+    room = len(tree) // 2
     for slot in range(len(slate)):
         slate[slot] = 1
     level = 1
     while level < room:
         level *= 2
         for slot in range(len(slate)):
-            at, row = np.uint64(2 * slate[slot]), np.uint64(min(slot, last))
+            at, row = np.uint64(2 * slate[slot]), np.uint64(rows[slot])
             left = tree[at, row]
             right = (positions[slot] >= left) & (tree[at + np.uint64(1), row] > 0)
             positions[slot] -= left * right

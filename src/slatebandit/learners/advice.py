@@ -1,6 +1,8 @@
-"""What the policies advise for one request."""
+"""What the policies advise for one request, on the open slots and the columns allowed."""
 
 from typing import NamedTuple
+
+import numpy as np
 
 from slatebandit.jit import Floats, Ints, kernel
 
@@ -8,40 +10,53 @@ from slatebandit.jit import Floats, Ints, kernel
 class Advice(NamedTuple):
     """Each policy gives a slate, which stays sparse, or marginals."""
 
-    slates: Ints  # (N, s); a row that starts with −1 − k stands for `tables[k]`
-    tables: Floats  # (policies that gave marginals, rows, K)
+    slates: Ints  # (N, slots); a row that starts with −1 − k stands for `tables[k]`
+    tables: Floats  # (policies that gave marginals, rows, items)
+
+
+def gathered(advice: list[list[int] | Floats], slots: int, shape: tuple[int, int]) -> Advice:
+    """Return each policy's slate or table as one `Advice`."""
+    slates, tables = [], []
+    for said in advice:
+        if isinstance(said, list):
+            slates.append(said)
+        else:
+            tables.append(said)
+            slates.append([-len(tables)] * slots)
+    stacked = np.array(tables, float, order="C").reshape(len(tables), *shape)
+    return Advice(np.array(slates, np.int64).reshape(len(slates), slots), stacked)
 
 
 @kernel
 def mix(advice: Advice, weights: Floats, marginals: Floats) -> None:
-    """Add each policy's marginals, times its weight, to (rows, K) `marginals`."""
+    """Add each policy's marginals, times its weight, to (rows, items) `marginals`."""
     rows, items = marginals.shape
     for policy in range(len(weights)):
-        slate = advice.slates[policy]
+        slate, weight = advice.slates[policy], weights[policy]
         if slate[0] >= 0:
             for slot in range(len(slate)):
-                marginals[min(slot, rows - 1), slate[slot]] += weights[policy]
+                marginals[min(slot, rows - 1), slate[slot]] += weight
         else:
             for row in range(rows):
                 for item in range(items):
-                    marginals[row, item] += (
-                        weights[policy] * advice.tables[-1 - slate[0], row, item]
-                    )
+                    marginals[row, item] += weight * advice.tables[-1 - slate[0], row, item]
 
 
 @kernel
-def look_up(advice: Advice, shown: Ints, chances: Floats) -> None:
-    """Fill (N, s) `chances` with each policy's marginals of the items `shown`."""
-    rows = advice.tables.shape[1]
-    for policy in range(len(chances)):
-        slate = advice.slates[policy]
-        for slot in range(len(shown)):
-            if slate[0] < 0:
-                chance = advice.tables[-1 - slate[0], min(slot, rows - 1), shown[slot]]
-            elif rows > 1:
-                chance = 1.0 * (slate[slot] == shown[slot])
-            else:
-                chance = 0.0
-                for item in slate:
-                    chance += item == shown[slot]
-            chances[policy, slot] = chance
+def look_up(
+    advice: Advice, marginals: Floats, columns: Ints, drawn: Ints, slates: Ints, chances: Floats
+) -> None:
+    """Write the columns of the items `drawn`, their `marginals` and each policy's advice."""
+    rows = len(marginals)
+    for t in range(len(drawn)):
+        for slot in range(drawn.shape[1]):
+            row, item = min(slot, rows - 1), drawn[t, slot]
+            slates[t, slot], chances[t, 0, slot] = columns[item], min(1.0, marginals[row, item])
+            for policy in range(len(advice.slates)):
+                slate, chance = advice.slates[policy], 0.0
+                if slate[0] < 0:
+                    chance = advice.tables[-1 - slate[0], row, item]
+                else:
+                    for other in range(row, row + 1 if rows > 1 else len(slate)):
+                        chance += slate[other] == item
+                chances[t, 1 + policy, slot] = chance

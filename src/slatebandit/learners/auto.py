@@ -1,29 +1,29 @@
 """The default learner: the forecaster, played as one policy inside the guard."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from slatebandit.geometry.chance import branch, uniform
-from slatebandit.geometry.plan import Plan, draw_mixed, load, marginals, new_plan, planned, play
-from slatebandit.jit import Floats, Ints, direct, kernel
+from slatebandit.geometry.narrowing import OPEN, new_journal
+from slatebandit.geometry.plan import empty_plan, marginals
+from slatebandit.geometry.tree import new_tree
+from slatebandit.jit import Floats, Ints, unchecked
 from slatebandit.learners import guard as guarding
-from slatebandit.learners.advice import Advice, look_up, mix
+from slatebandit.learners import lineup as lining
+from slatebandit.learners import rounds as playing
+from slatebandit.learners.advice import Advice, gathered, mix
 from slatebandit.learners.forecast import forecaster as forecasting
-from slatebandit.learners.forecast.tally import Tally, close_rounds, longest_wait, record
-from slatebandit.learners.guard import Guard, credit, reweigh
-from slatebandit.learners.lineup import (
-    Lineup,
-    draw_lineup,
-    line_up,
-    lineup_chance,
-    lineup_marginals,
-    new_lineup,
-)
+from slatebandit.learners.forecast.tally import longest_wait
+from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.rounds import FIXED, FORECASTER
+from slatebandit.learners.scope import Bans, Scope
 from slatebandit.learners.settings import Settings
 
-FIXED, FORECASTER, THEIRS = range(3)  # places in the guard's weights; the user's policies are last
+_apply_bans, _lift_bans = unchecked(playing.apply_bans), unchecked(playing.lift_bans)
+_renew, _seat = unchecked(forecasting.renew), unchecked(lining.seat)
+_forecast_add, _forecast_remove = unchecked(forecasting.add), unchecked(forecasting.remove)
 
 
 class Auto(Settings, frozen=True, kw_only=True, tag="auto"):
@@ -58,117 +58,99 @@ class Beliefs(NamedTuple):
     attention: Floats
 
 
-@kernel
-def _play(
-    plan: Plan,
-    lineup: Lineup,
-    weights: Floats,
-    items: int,
-    gamma: float,
-    key: int,
-    first: int,
-    slates: Ints,
-    chances: Floats,
-) -> None:
-    """Draw each slate from the forecaster, the guard's own plan, or uniformly."""
-    forecast, rows = (1 - gamma) * weights[FORECASTER], len(plan.scale)
-    fixed = (1 - gamma) * weights[FIXED]
-    for t in range(len(slates)):
-        seed, slate = branch(key, first + t), slates[t]
-        if uniform(seed, 0) < forecast:
-            draw_lineup(lineup, branch(seed, 1), slate)
-        else:
-            draw_mixed(plan, items, gamma / (gamma + fixed), branch(seed, 1), slate)
-        for slot in range(len(slate)):
-            row = min(slot, rows - 1)
-            advised = chances[t, FORECASTER, slot] = lineup_chance(lineup, row, slate[slot])
-            rest = fixed * planned(plan, row, slate[slot]) + gamma * plan.demand[row] / items
-            chances[t, 0, slot] = min(1.0, forecast * advised + rest)
-
-
-@kernel
-def _hear(
-    tally: Tally, guard: Guard, problem: Problem, slates: Ints, chances: Floats, rewards: Floats
-) -> bool:
-    """Count the rewards, scaled to [0, 1], and say whether a renewal is due."""
-    unit, scaled = 1 / (problem.high - problem.low), guard.plan.sampler.positions
-    for t in range(len(slates)):
-        for slot in range(problem.slots):
-            reward = scaled[slot] = (rewards[t, slot] - problem.low) * unit
-            if reward >= 0 and slates[t, slot] >= 0:
-                record(tally, slates[t, slot], slot * problem.ordered, reward)
-        credit(guard, slates[t], chances[t], scaled)
-    return close_rounds(tally, len(slates), problem.items, problem.slots)
-
-
 class Guarded:
     """Feedback is counted as it comes. The plan follows it at each renewal."""
 
-    own_policies = ("fixed slates", "forecaster")
+    own_policies: tuple[str, ...] = ("fixed slates", "forecaster")
+    stored: tuple[str, ...] = ("guard", "forecaster", "lineup", "rounds", "gamma", "eta", "wear")
     forgiving, totals = True, False
 
     def __init__(self, problem: Problem, terms: guarding.Terms) -> None:
         self.problem, self.terms, self.advisers = problem, terms, 1 + problem.policies
-        items, slots, policies = problem.items, problem.slots, problem.policies
+        room, slots, policies = max(problem.items, problem.room), problem.slots, problem.policies
         trust = np.append(policies or 1, np.ones(policies))
         self.guard = guarding.new_guard(problem, terms, trust / trust.sum())
-        self.forecaster = forecasting.new_forecaster(items, slots, ordered=problem.ordered)
-        self.lineup = new_lineup(items, slots, self.forecaster.attention.orders)
-        self.mixture = new_plan(np.ones((problem.rows, items)), slots) if policies else None
+        self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
+        self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
         self.rounds = 0
         self.gamma, self.eta = guarding.rates(problem, terms, 0)
-        self._bind()
+        self.wear = 0.0  # from edits since the last renewal; at 1 the whole line is made afresh
+        self._no_pins = np.full(slots, OPEN)
         self._replan(afresh=True)
 
-    def _bind(self) -> None:
-        guard, lineup, state = self.guard, self.lineup, self.forecaster
-        slates, chances = np.zeros((1, 1), np.int64), np.zeros((1, 1, 1))
-        self._play = direct(_play, guard.plan, lineup, guard.weights, 0, 0.0, 0, 0, slates, chances)
-        self._hear = direct(_hear, state.tally, guard, self.problem, slates, chances, chances[0])
-        self._renew = direct(forecasting.renew, state, 0, 0)
-        self._line_up = direct(line_up, lineup, state.score, state.steepness, 0, True)
-        self._reweigh = direct(reweigh, guard, 0, 0, 0.0, True)
+    @cached_property
+    def _narrowing(self) -> playing.Narrowing:
+        lineup, state = self.lineup, self.forecaster
+        plan = empty_plan(lineup.plan.tree, self.problem.slots)
+        view, flags = (
+            lineup._replace(plan=plan, seating=self._new_seating()),
+            plan.sampler.taken.copy(),
+        )
+        rest = lineup.plan.scale, state.score, state.steepness, lineup.seating.orders
+        return playing.Narrowing(view, new_journal(plan), flags, *rest)
 
-    def marginals(self, advice: Advice | None) -> Floats:
-        """Return the (rows, K) marginals of the next draw."""
-        floor = self.gamma * self.problem.slots / self.problem.coordinates
-        return (1 - self.gamma) * self._mix(advice) + floor
+    def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
+        """Fill in the slates numbered from `first`."""
+        plan, weights, items = self.guard.plan, self.guard.weights, self.problem.items
+        playing.play(plan, self.lineup, weights, items, self.gamma, key, first, slates, chances)
 
-    def draw(
-        self, advice: Advice | None, key: int, first: int, slates: Ints, chances: Floats
-    ) -> None:
-        """Fill in the slates numbered from `first`; with advice, just one."""
-        guard, items = self.guard, self.problem.items
-        if advice is None or self.mixture is None:
-            self._play(
-                guard.plan,
-                self.lineup,
-                guard.weights,
-                items,
-                self.gamma,
-                key,
-                first,
-                slates,
-                chances,
-            )
-            return
-        load(self.mixture, self._mix(advice))
-        play(self.mixture, items, self.gamma, key, first, slates, chances)
-        look_up(advice, slates[0], chances[0, THEIRS:])
-        for slot, column in enumerate(slates[0]):
-            row = slot * self.problem.ordered
-            chances[0, FORECASTER, slot] = lineup_chance(self.lineup, row, column)
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
+        """Draw under `bans`, or return False."""
+        items = self.problem.items
+        return playing.play_without(
+            self._narrowing, items, self.gamma, bans, key, first, slates, chances
+        )
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> bool:
+    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+        """Return the marginals for any request, and the forecaster's and the policies' advice."""
+        advice = gathered([self._forecast(scope), *said], scope.slots, scope.shape)
+        weights, table = self.guard.weights, self.gamma * scope.uniform
+        if scope.ruled:
+            mix(advice, (1 - self.gamma) * self.guard.among, table)
+        else:
+            mix(advice, (1 - self.gamma) * weights[FORECASTER:], table)
+            table += (1 - self.gamma) * weights[FIXED] * marginals(self.guard.plan, scope.shape[1])
+        return table, advice
+
+    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         self.rounds += len(slates)
-        due = self._hear(self.forecaster.tally, self.guard, self.problem, slates, chances, rewards)
+        problem = self.problem
+        due = playing.hear(
+            self.forecaster.tally, self.guard, problem, slates, chances, rewards, ruled
+        )
         if due:
-            self._renew(self.forecaster, self.problem.items, self.problem.slots)
+            self._renew()
             before = self.eta
-            self.gamma, self.eta = guarding.rates(self.problem, self.terms, self.rounds)
+            self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)
             self._replan(afresh=self.eta != before)
         return due
+
+    def add(self) -> None:
+        """Start a new item from how recent new items did."""
+        state, column = self.forecaster, self.problem.items
+        self.problem = self.problem._replace(items=column + 1)
+        _forecast_add(state, column)
+        guarding.enter(self.guard, column, self.eta)
+        lining.join(self.lineup, state.score, state.steepness, column)
+        self.wear += 16 / column
+
+    def remove(self, column: int) -> None:
+        """Forget a column, and move the last one there."""
+        last = self.problem.items - 1
+        self.problem = self.problem._replace(items=last)
+        _forecast_remove(self.forecaster, column, last)
+        guarding.retire(self.guard, column, last, self.problem.slots)
+        self.wear += 16 / last + lining.leave(self.lineup, column, last) * 2 / lining.SPARE
+
+    def mend(self) -> None:
+        """Make the plan fit the catalogue."""
+        state, (items, slots, *_) = self.forecaster, self.problem
+        if self.wear < 1 and 2 * slots < lining.LONGEST_HEAD:
+            lining.mend(self.lineup, state.score, state.steepness, items)
+        else:
+            self._line_up()
+        guarding.reweigh(self.guard, items, slots, self.eta, False)
 
     def policy_weights(self) -> Floats:
         """Return the guard's weights."""
@@ -187,18 +169,53 @@ class Guarded:
             problem, self.terms, least, rounds, delay
         )
 
-    def _replan(self, afresh: bool) -> None:
-        items, state = self.problem.items, self.forecaster
-        informed = state.scalars[forecasting.CLOCK] > 0
-        self._line_up(self.lineup, state.score, state.steepness, items, informed)
-        self._reweigh(self.guard, items, self.problem.slots, self.eta, afresh)
+    def _new_seating(self) -> lining.Seating:
+        return lining.new_seating(len(self.forecaster.attention.orders), self.problem.rows)
 
-    def _mix(self, advice: Advice | None) -> Floats:
-        """Return the marginals before uniform play is mixed in."""
-        weights, mixture = self.guard.weights, np.empty((self.problem.rows, self.problem.items))
-        lineup_marginals(self.lineup, mixture)
-        mixture *= weights[FORECASTER]
-        mixture += weights[FIXED] * marginals(self.guard.plan, self.problem.items)
-        if advice:
-            mix(advice, weights[THEIRS:], mixture)
-        return mixture
+    def _renew(self) -> None:
+        _renew(self.forecaster, self.problem.items, self.problem.slots)
+
+    def _line_up(self) -> None:
+        lining.line_up(
+            self.lineup, self.forecaster.score, self.forecaster.steepness, self.problem.items
+        )
+        self.wear = 0.0
+
+    def _replan(self, afresh: bool) -> None:
+        informed = self.forecaster.scalars[forecasting.CLOCK] > 0
+        _seat(self.lineup.seating, self.forecaster.attention.orders, self._no_pins, informed)
+        self._line_up()
+        guarding.reweigh(self.guard, self.problem.items, self.problem.slots, self.eta, afresh)
+
+    def _forecast(self, scope: Scope) -> Floats:
+        """Return the forecaster's marginals, as `draw` or `draw_without` would play them."""
+        items, state = self.problem.items, self.forecaster
+        if not scope.ruled:
+            return _table(self.lineup, scope)
+        if scope.bans and _apply_bans(self._narrowing, items, scope.bans)[0]:
+            try:
+                return _table(self._narrowing.lineup, scope)
+            finally:
+                _lift_bans(self._narrowing, items, scope.bans)
+        return self._rank(scope, state.score[scope.columns], state.steepness[scope.columns])
+
+    def _rank(self, scope: Scope, score: Floats, steepness: Floats) -> Floats:
+        """Return the marginals of a lineup of the scope's own items."""
+        chance = scope.ration(score, steepness)
+        if len(scope.rows) == 1:
+            return chance[None]
+        seating, orders = self._narrowing.lineup.seating, self.lineup.seating.orders
+        _seat(seating, orders, scope.pins, orders[0, 0] >= 0)
+        line, table = np.argsort(-score, kind="stable"), np.empty(scope.shape)
+        lining.spread(seating.shares, line, chance[line], table)
+        return table
+
+
+def _table(lineup: lining.Lineup, scope: Scope) -> Floats:
+    """Return a lineup's marginals on a scope that has all of its open slots."""
+    items = scope.problem.items
+    table = np.empty((len(scope.rows), items))
+    lining.spread(
+        lineup.seating.shares, lineup.line[:items], marginals(lineup.plan, items)[0], table
+    )
+    return table[:, scope.columns] if scope.ruled else table

@@ -11,8 +11,10 @@ from slatebandit.geometry.chance import branch, draw_uniform, shuffle, uniform
 from slatebandit.geometry.cholesky import divide, factor
 from slatebandit.geometry.pairs import draw_subset, pair_chances, tabulate
 from slatebandit.jit import Flags, Floats, Ints, kernel
-from slatebandit.learners.advice import Advice
+from slatebandit.learners.advice import Advice, gathered
+from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.scope import Scope
 from slatebandit.learners.settings import Settings
 
 MOST_ITEMS = 1_000  # each plan factors a K × K matrix
@@ -120,7 +122,7 @@ class SubsetWeights:
     A slate carries Γ⁻¹v of its own draw in its advice rows, so its total may come late.
     """
 
-    own_policies = ()
+    own_policies: tuple[str, ...] = ()
     forgiving = False
     totals = True
     stored: tuple[str, ...] = ("gains", "rounds")
@@ -147,20 +149,18 @@ class SubsetWeights:
         gamma = self.settings.gamma or tuned
         return gamma, self.settings.eta or 2 * gamma / (self.problem.slots * items)
 
-    def marginals(self, advice: Advice | None) -> Floats:
-        """Return the (1, K) marginals of the next draw."""
+    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+        """Return the (1, K) marginals of the next draw; it takes no rules and no advice."""
         self._plan()
-        return self._marginals[None].copy()
+        return self._marginals[None].copy(), gathered(said, scope.slots, scope.shape)
 
-    def draw(
-        self, advice: Advice | None, key: int, first: int, slates: Ints, chances: Floats
-    ) -> None:
+    def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`."""
         self._plan()
         _play(self._take, self._taken, self._marginals, self._gamma, key, first, slates, chances)
         _carry(self._factor, self._scratch, slates, chances)
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> bool:
+    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         _credit(self.gains, self.problem, chances, rewards)
         self.rounds += len(slates)

@@ -14,10 +14,8 @@ from slatebandit.geometry.plan import Plan, new_plan
 from slatebandit.geometry.projection import cap, solve
 from slatebandit.geometry.sampling import prepare
 from slatebandit.geometry.tree import assign, mass, rebuild
-from slatebandit.jit import Flags, Floats, Ints, kernel
-from slatebandit.learners.problem import Problem
-
-LEVELLING = 1 / 256  # how far each reward moves the level
+from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
+from slatebandit.learners.problem import LEVELLING, Problem
 
 # exp(ηG) spans far more than floats do. So each row is kept relative to its scale in the last
 # projection, and clipped to a window. While no scale moves by more than DRIFT, an item clipped
@@ -40,20 +38,25 @@ class Guard(NamedTuple):
     plan: Plan
     gains: Floats  # (room, rows) G on the coordinates
     stale: Flags  # (room,) whose leaves no longer follow from `gains`
+    queue: Ints  # (room + 1,) their count, and then those columns
     shifts: Floats  # (rows,) the leaves are exp(ηG + shift)
     level: Floats  # (rows,) the recent mean reward
     prior: Floats  # logarithms
-    earned: Floats  # G on the policies
+    earned: Floats  # G on the policies; entry 0 is added to the logarithm of the plan's weight
     weights: Floats
+    among: Floats  # the policies' weights among themselves
 
 
 def new_guard(problem: Problem, terms: Terms, trust: Floats) -> Guard:
     """Return a guard that shares its prior on policies by `trust`; `reweigh` it before use."""
-    plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots)
+    plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots, problem.room)
     room, prior = len(plan.tree) // 2, np.append(terms.doubt, (1 - terms.doubt) * trust)
     gains, stale = np.zeros((room, problem.rows)), np.zeros(room, np.bool_)
+    shifts, earned = np.log(plan.scale), 0 * prior
+    earned[0] = shifts[0]  # ln(s/d): the prior is spread over the coordinates
+    queue = np.zeros(room + 1, np.int64)
     return Guard(
-        plan, gains, stale, np.log(plan.scale), 0 * plan.scale, np.log(prior), 0 * prior, prior
+        plan, gains, stale, queue, shifts, 0 * shifts, np.log(prior), earned, prior, 1.0 * trust
     )
 
 
@@ -76,20 +79,32 @@ def bound(problem: Problem, terms: Terms, least_prior: float, rounds: int, delay
 
 
 @kernel
-def credit(guard: Guard, slate: Ints, chances: Floats, rewards: Floats) -> None:
+def _touch(guard: Guard, column: int) -> None:
+    if not guard.stale[column]:
+        guard.stale[column] = True
+        guard.queue[0] += 1
+        guard.queue[guard.queue[0]] = column
+
+
+@kernel
+def credit(guard: Guard, slate: Ints, chances: Floats, rewards: Floats, ruled: bool) -> None:
     """Add one round's estimated rewards to G. `chances` is the propensities, then the advice.
 
     Rewards count from their row's recent level. That moves every comparator alike, and takes
-    away most of the noise when rewards are common.
+    away most of the noise when rewards are common. Under rules the fixed slates sit the round
+    out, and policies gain only what they earn beyond the slate shown.
     """
     level, last = guard.level, len(guard.level) - 1
     for slot in range(len(slate)):
         if rewards[slot] >= 0 and slate[slot] >= 0:
             estimate = (rewards[slot] - level[min(slot, last)]) / chances[0, slot]
-            guard.gains[slate[slot], min(slot, last)] += estimate
-            guard.stale[slate[slot]] = True
+            if not ruled:
+                guard.gains[slate[slot], min(slot, last)] += estimate
+                _touch(guard, slate[slot])
             for policy in range(1, len(chances)):
-                guard.earned[policy] += estimate * chances[policy, slot]
+                guard.earned[policy] += estimate * (
+                    chances[policy, slot] - ruled * chances[0, slot]
+                )
     for slot in range(len(slate)):  # afterwards, so that no estimate depends on its own round
         if rewards[slot] >= 0:
             level[min(slot, last)] += LEVELLING * (rewards[slot] - level[min(slot, last)])
@@ -109,17 +124,19 @@ def _project(guard: Guard, items: int, eta: float, afresh: bool) -> int:
     """Solve for the projection of exp(ηG), moving the window until it holds the answer."""
     tree, scale, shifts = guard.plan.tree, guard.plan.scale, guard.shifts
     while True:
-        for column in range(items):
-            if afresh or guard.stale[column]:
-                guard.stale[column] = False
-                node, overshoot = len(tree) // 2 + column, _overshoot(guard, eta, column)
-                for row in range(len(scale)):
-                    exponent = eta * guard.gains[column, row] + shifts[row] - overshoot
-                    tree[node, row] = math.exp(max(BASEMENT, exponent))
-                    if not afresh:
-                        assign(tree, node, row, tree[node, row])
-        if afresh:
-            rebuild(tree)
+        queued = guard.queue[0]
+        for entry in range(queued + items * afresh):
+            column = guard.queue[entry + 1] if entry < queued else entry - queued
+            guard.stale[column] = False
+            node, overshoot = len(tree) // 2 + column, _overshoot(guard, eta, column)
+            for row in range(len(scale)):
+                exponent = eta * guard.gains[column, row] + shifts[row] - overshoot
+                tree[node, row] = math.exp(max(BASEMENT, exponent)) * (column < items)
+                if not afresh and queued < items // 16:
+                    assign(tree, node, row, tree[node, row])
+        if afresh or queued >= items // 16:
+            rebuild(tree, len(tree) // 2)
+        guard.queue[0] = 0
         count, moved = solve(tree, scale, guard.plan.demand, guard.plan.solver), 0.0
         for row in range(len(scale)):
             moved = max(moved, abs(math.log(scale[row])))
@@ -131,6 +148,20 @@ def _project(guard: Guard, items: int, eta: float, afresh: bool) -> int:
 
 
 @kernel
+def softmax(values: Floats) -> None:
+    """Replace logarithms of weights by the weights' shares."""
+    most, total = values[0], 0.0
+    for value in values:
+        most = max(most, value)
+    for index in range(len(values)):
+        values[index] = math.exp(values[index] - most)
+        total += values[index]
+    for index in range(len(values)):
+        values[index] /= total
+
+
+@unchecked
+@kernel
 def reweigh(guard: Guard, items: int, slots: int, eta: float, afresh: bool) -> None:
     """Bring the plan and the weights up to G. Pass `afresh` if η has changed."""
     plan, weights = guard.plan, guard.weights
@@ -138,7 +169,7 @@ def reweigh(guard: Guard, items: int, slots: int, eta: float, afresh: bool) -> N
     count = _project(guard, items, eta, afresh)
 
     # The plan's weight is exp(−Σ q ln(q/ŷ)), which the projection's multipliers give in O(s).
-    weights[0] = guard.prior[0] + math.log(slots / (rows * items))
+    weights[0] = guard.prior[0] + guard.earned[0]
     for row in range(rows):
         weights[0] -= (guard.shifts[row] + math.log(scale[row])) / rows
     for index in range(count):
@@ -147,16 +178,41 @@ def reweigh(guard: Guard, items: int, slots: int, eta: float, afresh: bool) -> N
         weights[0] += (
             max(0.0, math.log(mass(tree, scale, node)) + _overshoot(guard, eta, column)) / slots
         )
-        guard.stale[column] = True  # capping changes its leaf
+        _touch(guard, column)  # capping changes its leaf
     cap(tree, scale, plan.solver, count)
     prepare(tree, scale, plan.sampler)
 
-    most, total = weights[0], 0.0
     for policy in range(1, len(weights)):
-        weights[policy] = guard.prior[policy] + eta * guard.earned[policy] / slots
-        most = max(most, weights[policy])
-    for policy in range(len(weights)):
-        weights[policy] = math.exp(weights[policy] - most)
-        total += weights[policy]
-    for policy in range(len(weights)):
-        weights[policy] /= total
+        exponent = guard.prior[policy] + eta * guard.earned[policy] / slots
+        weights[policy] = guard.among[policy - 1] = exponent
+    softmax(weights)
+    softmax(guard.among)
+
+
+@unchecked
+@kernel
+def enter(guard: Guard, column: int, eta: float) -> None:
+    """Start a new last column at the share that uniform play would give it.
+
+    The plan's weight is lowered by what that adds to it. Otherwise a stream of new items, each
+    untried and so as good as any, would let the fixed slates take over without earning it.
+    """
+    plan = guard.plan
+    for row in range(len(plan.scale)):
+        leaf = math.log(plan.demand[row] / column / plan.scale[row])
+        guard.gains[column, row] = (leaf - guard.shifts[row]) / eta
+    guard.earned[0] -= 1 / column
+    _touch(guard, column)
+
+
+@unchecked
+@kernel
+def retire(guard: Guard, column: int, last: int, slots: int) -> None:
+    """Forget a column, making good its share of the plan's weight, and move the `last` there."""
+    tree = guard.plan.tree
+    guard.earned[0] += mass(tree, guard.plan.scale, len(tree) // 2 + column) / slots
+    for row in range(tree.shape[1]):
+        guard.gains[column, row] = guard.gains[last, row]
+        tree[len(tree) // 2 + column, row] = tree[len(tree) // 2 + last, row]
+    _touch(guard, column)
+    _touch(guard, last)

@@ -1,10 +1,13 @@
 """What the bandit asks of a learner."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from slatebandit.jit import Floats, Ints
 from slatebandit.learners.advice import Advice
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.scope import Bans, Scope
+
+Said = list[list[int] | Floats]  # each of the user's policies' slate or marginals, in a scope
 
 
 class Learner(Protocol):
@@ -19,24 +22,37 @@ class Learner(Protocol):
     advisers: int
     forgiving: bool  # whether a policy that fails advises uniform play, rather than raising
     totals: bool  # whether only a slate's total is seen; it then comes spread evenly over the slots
+    own_policies: tuple[str, ...]  # the names of the policies that it brings itself
+    stored: tuple[str, ...]  # the attributes that hold its state: see `state.py`
 
-    @property
-    def own_policies(self) -> tuple[str, ...]:
-        """The names of the policies that it brings itself."""
+    def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
+        """Fill in the slates numbered from `first`, for requests with no rules or advice."""
 
-    def marginals(self, advice: Advice | None) -> Floats:
-        """Return the (rows, K) marginals of the next draw."""
+    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+        """Return the marginals for any request, and the advice of all its advisers."""
 
-    def draw(
-        self, advice: Advice | None, key: int, first: int, slates: Ints, chances: Floats
-    ) -> None:
-        """Fill in the slates numbered from `first`; with advice, just one."""
-
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> bool:
-        """Learn from some rounds at once, and say whether the plan moved."""
+    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+        """Learn from some rounds, `ruled` if drawn under rules; say whether the plan moved."""
 
     def policy_weights(self) -> Floats:
         """Return the weights of its own policies, and then of the user's."""
 
     def regret_bound(self, rounds: int, delay: int) -> float:
-        """Bound the expected regret after `rounds` that are learnt in batches of `delay`."""
+        """Bound the regret after `rounds` that are learnt in batches of `delay`."""
+
+
+@runtime_checkable
+class Live(Learner, Protocol):
+    """A learner that also follows rules and a changing catalogue, of at least s items."""
+
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
+        """Draw as `mixture` would under `bans`, without visiting every item; or return False."""
+
+    def add(self) -> None:
+        """Start a new last column, for which there is room. Call `mend` after the last edit."""
+
+    def remove(self, column: int) -> None:
+        """Forget a column, and move the last one there. Call `mend` after the last edit."""
+
+    def mend(self) -> None:
+        """Make the plan fit the catalogue."""

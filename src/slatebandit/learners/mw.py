@@ -5,16 +5,42 @@ of rankings or, when there are policies, on the policies: the subsets of one.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from slatebandit.geometry.plan import FLOOR, Plan, load, marginals, new_plan, play, settle
+from slatebandit.geometry.chance import branch
+from slatebandit.geometry.narrowing import (
+    Journal,
+    mark,
+    new_journal,
+    open_slots,
+    seat_pins,
+    settle_view,
+    undo,
+    withhold,
+)
+from slatebandit.geometry.plan import (
+    FLOOR,
+    Plan,
+    draw_mixed,
+    empty_plan,
+    load,
+    marginals,
+    new_plan,
+    note_chances,
+    play,
+    settle,
+    settle_now,
+)
 from slatebandit.geometry.sampling import prepare
-from slatebandit.geometry.tree import assign, rebuild
-from slatebandit.jit import Floats, Ints, direct, kernel
-from slatebandit.learners.advice import Advice, look_up, mix
-from slatebandit.learners.problem import Problem
+from slatebandit.geometry.tree import assign, leaves, rebuild, set_leaf
+from slatebandit.jit import Floats, Ints, kernel, unchecked
+from slatebandit.learners.advice import Advice, gathered, mix
+from slatebandit.learners.learner import Said
+from slatebandit.learners.problem import LEVELLING, Problem
+from slatebandit.learners.scope import Bans, Scope
 from slatebandit.learners.settings import Settings
 
 REACH = 32.0  # a batch is summed into one update while η times its rounds stays below this
@@ -70,7 +96,7 @@ def _share(plan: Plan, count: int, share: float) -> None:
         for node in range(len(tree) // 2, len(tree) // 2 + count):
             tree[node, row] = kept * tree[node, row] + given
         plan.scale[row] = 1.0
-    rebuild(tree)
+    rebuild(tree, count)
     prepare(tree, plan.scale, plan.sampler)
 
 
@@ -90,6 +116,8 @@ def update(
             if abs(gain) > 0 and slates[t, slot] >= 0:
                 moved = True
                 exponent = rates.eta * gain / (chances[t, 0, slot] + rates.bias)
+                if rates.share:  # under rules a loss may be a gain, and nothing bounds 1/x
+                    exponent = min(exponent, 1.0)
                 if not policies:
                     _multiply(plan, min(slot, len(plan.scale) - 1), slates[t, slot], exponent)
                 for policy in range(policies):
@@ -124,49 +152,133 @@ def _simulate(
         update(plan, len(places), rates, slates[t : t + 1], chances, rewards)
 
 
+@unchecked
+@kernel
+def _play_without(
+    view: Plan,
+    journal: Journal,
+    items: int,
+    gamma: float,
+    bans: Bans,
+    key: int,
+    first: int,
+    slates: Ints,
+    chances: Floats,
+) -> bool:
+    """Draw from the weights' projection onto the slates that `bans` allow."""
+    allowed = items - mark(bans.barred, view.sampler.taken, True)
+    slots = open_slots(bans.pins, items, allowed)
+    if slots:
+        for column in bans.barred:
+            if column >= 0:
+                withhold(view.tree, journal, column)
+        settle_view(view, journal, bans.pins, slots)
+        for t in range(len(slates)):
+            draw_mixed(view, items, gamma, branch(key, first + t), slates[t][:slots])
+            note_chances(view, allowed, gamma, slates[t][:slots], chances[t, 0])
+        undo(view.tree, journal)
+        seat_pins(bans.pins, slots, slates, chances)
+    mark(bans.barred, view.sampler.taken, False)
+    return slots > 0
+
+
+@kernel
+def _follow_level(level: float, rewards: Floats) -> float:
+    for t in range(len(rewards)):
+        for reward in rewards[t]:
+            if reward == reward:
+                level += LEVELLING * (reward - level)
+    return level
+
+
+_play, _update = unchecked(play), unchecked(update)
+
+
 class MultiplicativeWeights:
     """The loop, in stages: when the horizon is passed, it doubles."""
 
-    own_policies = ()
+    own_policies: tuple[str, ...] = ()
+    stored: tuple[str, ...] = ("plan", "rounds", "first_horizon", "horizon", "level")
     forgiving = totals = False
 
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
         self.problem, self.tuning, self.advisers = problem, tuning, problem.policies
-        self.first_horizon = self.horizon = tuning.first_horizon(problem, horizon)
-        self.rates = tuning.rates(problem, self.horizon)
+        self.first_horizon = self.horizon = float(tuning.first_horizon(problem, horizon))
         self.rounds, self.count = 0, problem.policies or problem.items
-        self.plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots)
-        self.weights = (
-            new_plan(np.ones((1, problem.policies)), 1) if problem.policies else self.plan
+        self.level = problem.low  # the recent mean reward under rules
+        if problem.policies:
+            self.plan = new_plan(np.ones((1, problem.policies)), 1)
+        else:
+            self.plan = new_plan(
+                np.ones((problem.rows, problem.items)), problem.slots, problem.room
+            )
+
+    @cached_property
+    def rates(self) -> Rates:
+        """The constants for the present horizon and catalogue."""
+        return self.tuning.rates(self.problem, self.horizon)
+
+    @cached_property
+    def _view(self) -> tuple[Plan, Journal]:
+        return empty_plan(self.plan.tree, self.problem.slots), new_journal(self.plan)
+
+    def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
+        """Fill in the slates numbered from `first`."""
+        _play(self.plan, self.count, self.rates.gamma, key, first, slates, chances)
+
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
+        """Draw under `bans`, or return False."""
+        return _play_without(
+            *self._view, self.count, self.rates.gamma, bans, key, first, slates, chances
         )
-        slates, chances = np.zeros((1, 1), np.int64), np.zeros((1, 1, 1))
-        self._play = direct(play, self.plan, 0, 0.0, 0, 0, slates, chances)
-        self._update = direct(update, self.plan, 0, self.rates, slates, chances, chances[0])
 
-    def marginals(self, advice: Advice | None) -> Floats:
-        """Return the (rows, K) marginals of the next draw."""
-        self._follow(advice)
-        items, gamma = self.problem.items, self.rates.gamma
-        return (1 - gamma) * marginals(self.plan, items) + gamma * self.plan.demand[0] / items
+    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+        """Return the marginals for any request, and the policies' advice."""
+        advice, gamma = gathered(said, scope.slots, scope.shape), self.rates.gamma
+        table = gamma * scope.uniform
+        if said:
+            mix(advice, (1 - gamma) * self.policy_weights(), table)
+        else:
+            weights = self.plan.scale[scope.rows, None] * scope.gather(leaves(self.plan.tree))
+            table += (1 - gamma) * (scope.project(weights) if scope.ruled else weights)
+        return table, advice
 
-    def draw(
-        self, advice: Advice | None, key: int, first: int, slates: Ints, chances: Floats
-    ) -> None:
-        """Fill in the slates numbered from `first`; with advice, just one."""
-        if advice:
-            self._follow(advice)
-        self._play(self.plan, self.problem.items, self.rates.gamma, key, first, slates, chances)
-        if advice:
-            look_up(advice, slates[0], chances[0, 1:])
+    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+        """Learn from some rounds at once, and say whether the plan moved.
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats) -> bool:
-        """Learn from some rounds at once, and say whether the plan moved."""
-        moved = self._update(self.weights, self.count, self.rates, slates, chances, rewards)
+        Under rules, rewards count from their recent level, so the items barred keep pace.
+        """
+        rates = self.rates
+        if ruled:
+            rates, self.level = (
+                Rates(rates.eta, self.level, *rates[2:]),
+                _follow_level(self.level, rewards),
+            )
+        moved = _update(self.plan, self.count, rates, slates, chances, rewards)
         self.rounds += len(slates)
         while self.rounds > self.horizon:
             self._double()
             moved = True
         return moved
+
+    def add(self) -> None:
+        """Start a new item at the share that uniform play would give it."""
+        plan, column = self.plan, self.problem.items
+        self._resize(column + 1)
+        if not self.advisers:
+            set_leaf(plan.tree, column, plan.demand / plan.scale / column)
+
+    def remove(self, column: int) -> None:
+        """Forget a column, and move the last one there."""
+        tree, last = self.plan.tree, self.problem.items - 1
+        self._resize(last)
+        if not self.advisers:
+            set_leaf(tree, column, tree[len(tree) // 2 + last])
+            set_leaf(tree, last, np.zeros(self.problem.rows))
+
+    def mend(self) -> None:
+        """Make the plan fit the catalogue."""
+        settle_now(self.plan)
 
     def simulate(self, key: int, first: int, table: Floats, places: Ints, slates: Ints) -> int:
         """Play `table` until this stage ends, in one compiled loop; return the rounds played."""
@@ -180,7 +292,7 @@ class MultiplicativeWeights:
 
     def policy_weights(self) -> Floats:
         """Return each policy's share of the plan."""
-        return marginals(self.weights, self.problem.policies)[0]
+        return marginals(self.plan, self.problem.policies)[0]
 
     def regret_bound(self, rounds: int, delay: int) -> float:
         """Bound the expected regret after `rounds` that are learnt in batches of `delay`."""
@@ -191,17 +303,13 @@ class MultiplicativeWeights:
             horizon, done = 2 * horizon, end
         return self.tuning.bound(self.problem, stages, delay)
 
-    def _follow(self, advice: Advice | None) -> None:
-        """Make the plan the policies' mixture."""
-        if advice:
-            mixture = np.zeros((self.problem.rows, self.problem.items))
-            mix(advice, self.policy_weights(), mixture)
-            load(self.plan, mixture)
+    def _resize(self, items: int) -> None:
+        self.problem, self.count = self.problem._replace(items=items), self.advisers or items
+        vars(self).pop("rates", None)
 
     def _double(self) -> None:
         """Lower η, and flatten the weights in step: the proof then holds without a restart."""
-        self.horizon *= 2
-        before, self.rates = self.rates, self.tuning.rates(self.problem, self.horizon)
+        before, self.horizon = self.rates, 2 * self.horizon
+        del self.rates
         if self.rates.eta < before.eta:
-            held = marginals(self.weights, self.count)
-            load(self.weights, held ** (self.rates.eta / before.eta))
+            load(self.plan, marginals(self.plan, self.count) ** (self.rates.eta / before.eta))

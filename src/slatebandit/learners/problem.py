@@ -3,9 +3,15 @@
 import math
 from typing import NamedTuple
 
+MOST_COORDINATES = 100_000_000  # in a plan, and in a batch of slates
+LEVELLING = 1 / 256  # how far each reward moves a learner's level, its recent mean reward
+
 
 class Problem(NamedTuple):
-    """K items, s slots, N policies, and rewards between `low` and `high`."""
+    """K items, s slots, N policies, and rewards between `low` and `high`.
+
+    A learner keeps `room` for that many items, at least K; past it, it is built anew.
+    """
 
     items: int
     slots: int
@@ -13,6 +19,7 @@ class Problem(NamedTuple):
     policies: int
     low: float
     high: float
+    room: int = 0
 
     @property
     def rows(self) -> int:

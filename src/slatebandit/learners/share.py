@@ -10,9 +10,9 @@ class MWShare(Tuning, frozen=True, kw_only=True, tag="mw-share"):
     """Competes with the best *changing* slate, or the best changing policy.
 
     Attributes:
-        changes: C, how many items the comparator replaces in all (in a ranking a swap counts
+        changes: How many items the comparator replaces in all (in a ranking a swap counts
             two), or how often it changes policy. By default as many as ten whole changes take.
-        eta: The step. By default √(2·D_C/(dT)).
+        eta: The step. By default √(2·D_n/(dT)).
     """
 
     changes: float | None = None

@@ -1,0 +1,134 @@
+"""The default learner's rounds: drawing from its plans, and counting what comes back."""
+
+from typing import NamedTuple
+
+from slatebandit.geometry.chance import branch, draw_uniform, uniform
+from slatebandit.geometry.narrowing import Journal, mark, open_slots, seat_pins
+from slatebandit.geometry.plan import Plan, draw_mixed, planned
+from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
+from slatebandit.learners.forecast.tally import Tally, close_rounds, record
+from slatebandit.learners.guard import Guard, credit
+from slatebandit.learners.lineup import Lineup, draw_lineup, lineup_chance, narrow, seat, widen
+from slatebandit.learners.problem import Problem
+from slatebandit.learners.scope import Bans
+
+FIXED, FORECASTER = range(2)  # places in the guard's weights; other policies follow
+
+
+class Narrowing(NamedTuple):
+    """A view of the forecaster's plan, and all that it takes to narrow it."""
+
+    lineup: Lineup
+    journal: Journal
+    flags: Flags  # (room,) all False between requests
+    scale: Floats  # the plan's
+    score: Floats
+    steepness: Floats
+    orders: Ints  # the plan's
+
+
+@unchecked
+@kernel
+def play(
+    plan: Plan,
+    lineup: Lineup,
+    weights: Floats,
+    items: int,
+    gamma: float,
+    key: int,
+    first: int,
+    slates: Ints,
+    chances: Floats,
+) -> None:
+    """Draw each slate from the forecaster, the guard's own plan, or uniformly."""
+    forecast, rows = (1 - gamma) * weights[FORECASTER], len(plan.scale)
+    fixed = (1 - gamma) * weights[FIXED]
+    for t in range(len(slates)):
+        seed, slate = branch(key, first + t), slates[t]
+        if uniform(seed, 0) < forecast:
+            draw_lineup(lineup, branch(seed, 1), slate)
+        else:
+            draw_mixed(plan, items, gamma / (gamma + fixed), branch(seed, 1), slate)
+        for slot in range(len(slate)):
+            row = min(slot, rows - 1)
+            advised = chances[t, FORECASTER, slot] = lineup_chance(lineup, row, slate[slot])
+            rest = fixed * planned(plan, row, slate[slot]) + gamma * plan.demand[row] / items
+            chances[t, 0, slot] = min(1.0, forecast * advised + rest)
+
+
+@kernel
+def apply_bans(narrowing: Narrowing, items: int, bans: Bans) -> tuple[int, int]:
+    """Narrow the view; return its open slots, or 0 if it cannot be, and the items allowed."""
+    view, journal, flags, scale, score, steepness, orders = narrowing
+    allowed = items - mark(bans.barred, flags, True)
+    slots = open_slots(bans.pins, items, allowed)
+    if slots and narrow(
+        view, journal, score, steepness, scale[0], items, bans.barred, flags, bans.pins, slots
+    ):
+        seat(view.seating, orders, bans.pins, orders[0, 0] >= 0)
+        return slots, allowed
+    mark(bans.barred, flags, False)
+    return 0, allowed
+
+
+@kernel
+def lift_bans(narrowing: Narrowing, items: int, bans: Bans) -> None:
+    """Put back what `apply_bans` changed."""
+    widen(narrowing.lineup, narrowing.journal, items)
+    mark(bans.barred, narrowing.flags, False)
+
+
+@unchecked
+@kernel
+def play_without(
+    narrowing: Narrowing,
+    items: int,
+    gamma: float,
+    bans: Bans,
+    key: int,
+    first: int,
+    slates: Ints,
+    chances: Floats,
+) -> bool:
+    """Draw each slate from the forecaster's narrowed plan, or uniformly; say if that could be."""
+    slots, allowed = apply_bans(narrowing, items, bans)
+    if not slots:
+        return False
+    view, ordered = narrowing.lineup, narrowing.orders.shape[1] > 1
+    floor = gamma * (1 if ordered else slots) / allowed
+    for t in range(len(slates)):
+        seed, slate = branch(key, first + t), slates[t][:slots]
+        if uniform(seed, 0) < gamma:
+            draw_uniform(items, narrowing.flags, branch(seed, 1), slate)
+        else:
+            draw_lineup(view, branch(seed, 1), slate)
+        for slot in range(slots):
+            advised = chances[t, FORECASTER, slot] = lineup_chance(
+                view, slot * ordered, slate[slot]
+            )
+            chances[t, 0, slot] = min(1.0, (1 - gamma) * advised + floor)
+    lift_bans(narrowing, items, bans)
+    seat_pins(bans.pins, slots, slates, chances)
+    return True
+
+
+@unchecked
+@kernel
+def hear(
+    tally: Tally,
+    guard: Guard,
+    problem: Problem,
+    slates: Ints,
+    chances: Floats,
+    rewards: Floats,
+    ruled: bool,
+) -> bool:
+    """Count the rewards, scaled to [0, 1], and say whether a renewal is due."""
+    unit, scaled = 1 / (problem.high - problem.low), guard.plan.sampler.positions
+    for t in range(len(slates)):
+        for slot in range(problem.slots):
+            reward = scaled[slot] = (rewards[t, slot] - problem.low) * unit
+            if reward >= 0 and slates[t, slot] >= 0:
+                record(tally, slates[t, slot], slot * problem.ordered, reward)
+        credit(guard, slates[t], chances[t], scaled, ruled)
+    return close_rounds(tally, len(slates), problem.items, problem.slots)

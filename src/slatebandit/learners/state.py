@@ -1,0 +1,51 @@
+"""A learner's state as named arrays, to store it or to give it more room.
+
+The state is the learner's `stored` attributes: numbers, arrays, and named tuples of those.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from slatebandit.geometry.plan import Plan
+from slatebandit.geometry.sampling import prepare
+from slatebandit.geometry.tree import leaves, set_leaves
+from slatebandit.learners.learner import Learner
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, tuple) or isinstance(value, Plan):
+        yield name, value
+        return
+    for field, part in value._asdict().items():  # type: ignore[attr-defined]
+        if field != "scratch":
+            yield from _parts(f"{name}.{field}", part)
+
+
+def capture(learner: Learner) -> dict[str, np.ndarray]:
+    """Return views of the state. A plan's sums and sampler follow from its weights and scales."""
+    arrays = {}
+    for attribute in learner.stored:
+        for name, part in _parts(attribute, getattr(learner, attribute)):
+            if isinstance(part, Plan):
+                arrays[f"{name}.weights"], arrays[f"{name}.scale"] = leaves(part.tree), part.scale
+            else:
+                arrays[name] = np.asarray(part)
+    return arrays
+
+
+def restore(learner: Learner, arrays: Mapping[str, np.ndarray]) -> None:
+    """Give a captured state to a fresh learner with the same items and at least as much room."""
+    for attribute in learner.stored:
+        value = getattr(learner, attribute)
+        if not isinstance(value, tuple | np.ndarray):
+            setattr(learner, attribute, arrays[attribute].item())
+            continue
+        for name, part in _parts(attribute, value):
+            if isinstance(part, Plan):
+                set_leaves(part.tree, arrays[f"{name}.weights"])
+                part.scale[:] = arrays[f"{name}.scale"]
+                prepare(part.tree, part.scale, part.sampler)
+            else:
+                part[tuple(map(slice, arrays[name].shape))] = arrays[name]
