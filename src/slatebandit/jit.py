@@ -1,8 +1,10 @@
 """How kernels are compiled, cached and called."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -22,28 +24,40 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _config: Any = numba.config
 
 
-def _cache_folder() -> str:
-    """Return a writable folder named by the kernels' sources, or "" if there is none.
+@functools.cache
+def _source(path: Path) -> tuple[bytes, list[Path]]:
+    """Return a file's text, and the files of this package that it imports from."""
+    text, imported = path.read_bytes(), []
+    for name in re.findall(rb"^from slatebandit\.([\w.]+) import", text, re.MULTILINE):
+        stem = Path(__file__).parent.joinpath(*name.decode().split("."))
+        imported += sorted(stem.glob("*.py")) or [stem.with_suffix(".py")]
+    return text, imported
 
-    Numba's own cache misses a change to a kernel that is called from another file.
+
+@functools.cache
+def _cache_folder(path: Path) -> str:
+    """Return a writable folder named by a file and all that it imports, or "" if there is none.
+
+    Numba's own cache misses a change to a kernel or a constant that comes from another file.
     """
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"kernel" in text))
+    paths, digest = [path], hashlib.sha256()
+    for known in paths:
+        text, imported = _source(known)
+        digest.update(text)
+        paths += [other for other in imported if other not in paths]
     folder = Path(_config.CACHE_DIR or user_cache_path("slatebandit")) / digest.hexdigest()[:16]
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return str(folder) if os.access(folder, os.W_OK) else ""
 
 
-_CACHE = _cache_folder()
-
-
 def _compile(function: Function, fastmath: set[str]) -> Function:
     options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    theirs, _config.CACHE_DIR = _config.CACHE_DIR, _CACHE
+    folder = _cache_folder(Path(function.__code__.co_filename))
+    theirs, _config.CACHE_DIR = _config.CACHE_DIR, folder
     try:
         return cast(
-            Function, numba.njit(function, cache=bool(_CACHE), fastmath=fastmath, **options)
+            Function, numba.njit(function, cache=bool(folder), fastmath=fastmath, **options)
         )
     finally:
         _config.CACHE_DIR = theirs
