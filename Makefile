@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint picture
+.PHONY: demo test lint picture bounds
 
 demo: .venv/installed
 	$(BIN)/slatebandit replay --slots 5 --report report.html
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 
 picture: .venv/installed
 	$(BIN)/python scripts/replay_picture.py
+
+bounds: .venv/installed
+	$(BIN)/python benchmarks/bounds.py
 
 # A stamp is written last, so a set-up that was cut short runs again.
 .venv/created:
