@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import sem
 
 from slatebandit import SlateBandit
 
 
-def play(bandit, rates, rounds, rng, attention=1.0, pay=lambda clicks: clicks, batch=50):
+def play(bandit, rates, rounds, rng, attention=1.0, batch=50):
     """Return the expected clicks missed."""
     attention = np.broadcast_to(attention, bandit.slots)
     missed = rounds * np.sort(rates)[-bandit.slots :] @ np.sort(attention)
@@ -16,7 +17,7 @@ def play(bandit, rates, rounds, rng, attention=1.0, pay=lambda clicks: clicks, b
         slates = bandit.choose_many(batch)
         chances = rates[slates.items.astype(int)] * attention
         missed -= chances.sum()
-        bandit.learn(slates, pay(1.0 * (rng.random(chances.shape) < chances)))
+        bandit.learn(slates, rng.random(chances.shape) < chances)
     return missed
 
 
@@ -48,9 +49,12 @@ def test_attention_is_learnt_in_any_order_and_the_best_item_gets_the_best_slot(a
 
 @pytest.mark.parametrize("top", [1, 1e3, 1e9])
 def test_rewards_far_below_the_top_of_the_range_are_learnt_as_well(top):
-    rng = np.random.default_rng(0)
-    rates, bandit = catalogue(rng, 30), SlateBandit(30, 3, reward_range=(0, top), seed=0)
-    assert play(bandit, rates, 20_000, rng) < uniform_misses(rates, 3, 20_000) / 5
+    shares = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        rates, bandit = catalogue(rng, 30), SlateBandit(30, 3, reward_range=(0, top), seed=seed)
+        shares.append(play(bandit, rates, 20_000, rng) / uniform_misses(rates, 3, 20_000))
+    assert np.mean(shares) + 3 * sem(shares) < 1 / 5
 
 
 def test_it_follows_a_change_of_tastes():
@@ -86,3 +90,22 @@ def test_no_propensity_falls_to_zero_however_clear_the_winners():
     bandit = SlateBandit(20, 2, seed=0)
     play(bandit, 1.0 * (np.arange(20) < 2), 20_000, np.random.default_rng(0))
     assert bandit.probabilities().min() > 1e-5
+
+
+def test_it_follows_a_change_of_layout():
+    rng = np.random.default_rng(0)
+    rates, bandit = catalogue(rng, 30, rate=0.1), SlateBandit(30, 3, seed=0)
+    play(bandit, rates, 100_000, rng, [1.0, 0.6, 0.3])
+    play(bandit, rates, 15_000, rng, [0.3, 0.6, 1.0])
+    assert np.argsort(bandit.estimates().attention).tolist() == [0, 1, 2]
+
+
+def test_rewards_that_hardly_vary_give_intervals_as_narrow_as_their_noise():
+    rng, stars, rounds = np.random.default_rng(0), np.linspace(2, 3, 10), 2000
+    bandit = SlateBandit(10, 1, reward_range=(0, 5), seed=0)
+    for _ in range(rounds):
+        slate = bandit.choose()
+        bandit.learn(slate, [stars[slate.items[0]] + rng.normal(0, 0.1)])
+    found = bandit.estimates()
+    assert found.share[-1] > 0.95
+    assert found.low[-1] < 3 < found.high[-1] < found.low[-1] + 20 * 0.1 / np.sqrt(rounds)

@@ -10,11 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from slatebandit.jit import Floats, Ints, vector_kernel
-from slatebandit.learners.forecast.filters import Evidence
+from slatebandit.learners.forecast.evidence import Evidence
 from slatebandit.learners.forecast.tally import ROWS, Tally
 
 PRIOR = 3.0  # the precision of a slot's log attention: within a factor of 3 of the others'
 LONGEST_STEP = 0.5  # beyond it the quadratic model is poor
+FORGETTING = 0.3  # of the log precision, each time the clock grows e-fold
+# A change of layout shows as a run of renewals in which one slot is off the same way.
+WINDOW = 100.0  # the information, in clicks, that a run looks back over
+SHORTEST_RUN = 10.0  # but at least this many renewals
+LOUDEST = 2.0  # standard errors that one renewal adds at most, so that no single upset counts
+ALARM = 4.0  # standard errors of a run
+AFRESH = 5.0  # the precision that an alarm leaves
 ORDERS = 8  # in a plan, as mirrored pairs
 NORMALS = 512  # draws kept for the orders; renewals go through them in turn
 
@@ -28,7 +35,8 @@ class Attention(NamedTuple):
     sources: Floats  # (capacity, columns) the share of each item's evidence from each slot
     orders: Ints  # (ORDERS, columns) equally likely maps from rank to slot
     normals: Floats  # (NORMALS, columns)
-    scratch: Floats  # (3, columns)
+    runs: Floats  # (2, columns) each slot's recent excess of clicks, and its variance
+    scratch: Floats  # (4, columns)
 
 
 def new_attention(capacity: int, columns: int) -> Attention:
@@ -41,7 +49,8 @@ def new_attention(capacity: int, columns: int) -> Attention:
         sources=np.full((capacity, columns), 1 / columns),
         orders=(np.arange(columns) + np.arange(ORDERS)[:, None]) % columns,
         normals=np.hstack([normals, -normals]).reshape(NORMALS, columns),
-        scratch=np.zeros((3, columns)),
+        runs=np.zeros((2, columns)),
+        scratch=np.zeros((4, columns)),
     )
 
 
@@ -66,15 +75,47 @@ def substitute_back(root: Floats, x: Floats) -> None:
 
 
 @vector_kernel
+def watch(runs: Floats, excess: Floats, precision: Floats, before: Floats) -> float:
+    """Extend each slot's run; return the share of the precision to keep, 1 if all is well.
+
+    `excess` is a renewal's clicks beyond those expected. Its variance is what the diagonal of
+    `precision` has gained since `before`.
+    """
+    kept = 1.0
+    for i in range(len(excess)):
+        information = precision[i, i] - before[i]
+        fading = 1.0 - min(information / (information + WINDOW), 1.0 / SHORTEST_RUN)
+        most = LOUDEST * sqrt(information + 1.0)
+        runs[0, i] = fading * runs[0, i] + min(max(excess[i], -most), most)
+        runs[1, i] = fading**2 * runs[1, i] + information
+        if runs[0, i] ** 2 > ALARM**2 * (runs[1, i] + 1.0):
+            kept = min(kept, (AFRESH + information) / precision[i, i])
+    if kept < 1.0:
+        for i in range(len(excess)):
+            runs[0, i] = runs[1, i] = 0.0
+    return kept
+
+
+@vector_kernel
 def attend(
-    attention: Attention, tally: Tally, seen: Evidence, mean: Floats, variance: Floats, gain: float
+    attention: Attention,
+    tally: Tally,
+    seen: Evidence,
+    mean: Floats,
+    variance: Floats,
+    gain: float,
+    aged: float,
 ) -> None:
-    """Learn from a weighed tally, given the beliefs before it and the `gain` of all rates since."""
+    """Learn from a weighed tally, given the beliefs before it and the `gain` of all rates since.
+
+    `aged` is the share of the clock that the tally took.
+    """
     a, precision, root = attention.of_slot, attention.precision, attention.root
     step, share, change = attention.scratch[0], attention.scratch[1], attention.scratch[2]
-    slots = len(a)
+    before, slots = attention.scratch[3], len(a)
     for i in range(slots):
         step[i] = 0.0
+        before[i] = precision[i, i]
     for r in range(tally.counts[ROWS]):
         j, clicks, exposure = seen.item[r], seen.clicks[r], seen.exposure[r]
         expected = exposure * mean[j] * gain
@@ -91,6 +132,11 @@ def attend(
                 precision[i, k] += information * (
                     known * change[i] * change[k] - share[i] * share[k]
                 )
+    kept = min(exp(-FORGETTING * aged), watch(attention.runs, step, precision, before))
+    for i in range(slots):
+        for k in range(i + 1):
+            precision[i, k] *= kept
+        precision[i, i] += (1.0 - kept) * PRIOR
     factorise(precision, root)
     for i in range(slots):
         for k in range(i):

@@ -9,27 +9,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slatebandit.jit import Floats, Ints, vector_kernel
+from slatebandit.jit import Floats, vector_kernel
+from slatebandit.learners.forecast.evidence import Evidence
 
-# For each click a slot: the chance that an item's rate is drawn anew from the catalogue; the
-# chance that it is drawn from the item's own past; the variance of a factor common to all rates.
-REDRAW, RELAPSE, WANDER = range(3)
+# A filter's share of the switches. Then, for each click a slot: the chance that an item's rate is
+# drawn anew from the catalogue; the chance that it is drawn from the item's own past; the variance
+# of a factor common to all rates.
+SHARE, REDRAW, RELAPSE, WANDER = range(4)
 BANK = np.array(
     [
-        (0.0, 0.0, 0.0),  # nothing changes
-        *((7e-3 / 4**k, 0.0, 0.0) for k in range(6)),  # tastes change, at six speeds
-        (5e-4, 1e-2, 0.0),  # items have good and bad days
-        (1e-4, 2e-3, 0.0),
-        (0.0, 0.0, 5e-4),  # all rates rise and fall together, as by day and night
-        (0.0, 0.0, 6e-5),
-        (0.0, 0.0, 0.0),  # SHIFT: one amount is added to all rates, as by a robot's clicks
+        (0.0, 0.0, 0.0, 0.0),  # STILL: nothing has ever changed, so its beliefs are the history's
+        (2.0, 0.0, 0.0, 0.0),  # nothing changes for now
+        *((2.0, 7e-3 / 4**k, 0.0, 0.0) for k in range(6)),  # tastes change, at six speeds
+        (1.0, 5e-4, 1e-2, 0.0),  # items have good and bad days
+        (1.0, 1e-4, 2e-3, 0.0),
+        (1.0, 0.0, 0.0, 7e-4),  # all rates rise and fall together, as by day and night
+        (1.0, 0.0, 0.0, 9e-5),
+        (1.0, 0.0, 0.0, 0.0),  # SHIFT: one amount is added to all rates, as by a robot's clicks
     ]
 )
+BANK[:, SHARE] /= BANK[:, SHARE].sum()
 FILTERS = len(BANK)
-SHIFT = FILTERS - 1
+STILL, SHIFT = 0, FILTERS - 1
+FAITH = 0.5  # STILL's first weight
+LEAK = 0.15  # how readily STILL gives way, beside the other filters
+LEAST_WEIGHT = 1e-100  # STILL's; subnormal numbers are slow
+WIDEST = 1.5  # the catalogue's variance over its squared mean: a few hits must not inflate it
 SHIFT_COST = 3.0  # in log likelihood, so that the shift wins only when it is plain
 LEAST_SHAPE = 0.02  # of a shifted belief, which keeps its mean above 0
-TRUST = 0.6  # the power of the likelihood: no filter is quite right, so none should win too soon
+TRUST = 0.7  # the power of the likelihood: no filter is quite right, so none should win too soon
 
 
 class Filters(NamedTuple):
@@ -40,17 +48,9 @@ class Filters(NamedTuple):
     weight: Floats  # (FILTERS,) sums to 1
     doubt: Floats  # (FILTERS,) the variance of the factor common to all rates
     gain: Floats  # (FILTERS,) scratch: that factor
-    fit: Floats  # (FILTERS,) scratch: log likelihoods
+    fit: Floats  # (FILTERS,) scratch: log weights
     mean: Floats  # (capacity,)
     variance: Floats  # (capacity,)
-
-
-class Evidence(NamedTuple):
-    """One renewal's feedback, by the tally's rows."""
-
-    item: Ints
-    clicks: Floats
-    exposure: Floats
 
 
 def new_filters(capacity: int) -> Filters:
@@ -58,7 +58,7 @@ def new_filters(capacity: int) -> Filters:
     return Filters(
         means=np.ones((FILTERS, capacity)),
         variances=np.ones((FILTERS, capacity)),
-        weight=np.full(FILTERS, 1 / FILTERS),
+        weight=np.append(FAITH, (1 - FAITH) * BANK[1:, SHARE]),
         doubt=np.ones(FILTERS),
         gain=np.ones(FILTERS),
         fit=np.zeros(FILTERS),
@@ -68,12 +68,11 @@ def new_filters(capacity: int) -> Filters:
 
 
 @vector_kernel
-def believe(bank: Filters, start: int, stop: int, mean: float, variance: float) -> None:
-    """Give every filter one belief about a range of items."""
-    for j in range(start, stop):
-        bank.mean[j], bank.variance[j] = mean, variance
-        for f in range(FILTERS):
-            bank.means[f, j], bank.variances[f, j] = mean, variance
+def believe(bank: Filters, item: int, mean: float, variance: float) -> None:
+    """Give every filter one belief about an item."""
+    bank.mean[item], bank.variance[item] = mean, variance
+    for f in range(FILTERS):
+        bank.means[f, item], bank.variances[f, item] = mean, variance
 
 
 @vector_kernel
@@ -127,12 +126,12 @@ def observe(bank: Filters, items: int, seen: Evidence, rows: int, surprise: floa
             if clicks > 0.0:
                 fit += (before - 1.0) * log(after / before) + clicks * log(m[j])
                 fit += 0.5 * log((after + 1 / 6) / (before + 1 / 6))
-        bank.fit[f] = TRUST * (fit + shifted * (f == SHIFT))
+        bank.fit[f] = TRUST * (fit + shifted * (f == SHIFT)) + log(bank.weight[f])
         best = max(best, bank.fit[f])
         bank.gain[f] = gain
     total = moved = 0.0
     for f in range(FILTERS):
-        bank.weight[f] *= exp(bank.fit[f] - best)
+        bank.weight[f] = exp(bank.fit[f] - best)
         total += bank.weight[f]
     for f in range(FILTERS):
         bank.weight[f] /= total
@@ -154,6 +153,18 @@ def pool(bank: Filters, items: int) -> None:
         m, v, weight = bank.means[f], bank.variances[f], bank.weight[f]
         for j in range(items):
             variance[j] += weight * (v[j] + (m[j] - mean[j]) ** 2)
+
+
+@vector_kernel
+def survey(bank: Filters, items: int) -> tuple[float, float, float]:
+    """Return the mean and variance of the catalogue's rates, and how fast knowledge is lost."""
+    mean = square = change = 0.0
+    for j in range(items):
+        mean += bank.mean[j] / items
+        square += (bank.variance[j] + bank.mean[j] ** 2) / items
+    for f in range(FILTERS):
+        change += bank.weight[f] * BANK[f, REDRAW] / 2  # an item drawn anew can still be shown
+    return mean, min(WIDEST * mean**2, square - mean**2), change
 
 
 @vector_kernel
@@ -180,10 +191,12 @@ def age(
     doubt = 0.0
     for f in range(FILTERS):
         doubt += bank.weight[f] * bank.doubt[f]
-    for f in range(FILTERS):
+    moving = 1.0 - (1.0 - LEAK) * bank.weight[STILL]
+    bank.weight[STILL] = max(bank.weight[STILL] * (1.0 - LEAK * switch), LEAST_WEIGHT)
+    for f in range(1, FILTERS):
         m, v = bank.means[f], bank.variances[f]
-        bank.weight[f] += switch * (1 / FILTERS - bank.weight[f])
-        inherited = switch / (FILTERS * bank.weight[f])
+        bank.weight[f] += switch * (moving * BANK[f, SHARE] - bank.weight[f])
+        inherited = moving * switch * BANK[f, SHARE] / bank.weight[f]
         bank.doubt[f] += inherited * (doubt - bank.doubt[f]) + BANK[f, WANDER] * elapsed
         redrawn = 1.0 - exp(-BANK[f, REDRAW] * elapsed)
         for j in range(items):

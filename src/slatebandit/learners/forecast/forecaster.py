@@ -1,25 +1,45 @@
-"""The forecaster's state, its renewal from feedback, and its catalogue."""
+"""The forecaster's state, and the order in which its parts act on it."""
 
-from math import exp, sqrt
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
 from slatebandit.jit import Floats, vector_kernel
 from slatebandit.learners.forecast.attention import Attention, attend, draw_orders, new_attention
+from slatebandit.learners.forecast.evidence import Evidence, dispersion, new_evidence, weigh
 from slatebandit.learners.forecast.filters import (
-    BANK,
     FILTERS,
-    REDRAW,
-    Evidence,
+    STILL,
     Filters,
     age,
     believe,
     new_filters,
     observe,
     pool,
+    survey,
 )
+from slatebandit.learners.forecast.history import (
+    CENTRE,
+    SPANS,
+    History,
+    new_history,
+    recall,
+    remember,
+    settle,
+)
+from slatebandit.learners.forecast.newcomers import (
+    ADDED,
+    NEW_SPREAD,
+    RATE,
+    TRIAL,
+    Newcomers,
+    new_newcomers,
+    try_out,
+)
+from slatebandit.learners.forecast.optimism import HORIZON, appraise, foresee
 from slatebandit.learners.forecast.tally import (
+    GREATEST,
     PENDING,
     ROUNDS,
     ROWS,
@@ -34,38 +54,25 @@ from slatebandit.learners.forecast.tally import (
 CLOCK = 0  # clicks a slot so far; 0 until the filters have started
 VIEWS = 1  # impressions a slot so far, weighted by attention
 RENEWALS = 2
-ADDED = 3  # items added since the filters started
-TRIAL_CLICKS, TRIAL_EXPOSURE = 4, 5  # of recent new items
-NEW_RATE = 6  # what a new item is expected to earn
-HORIZON, LASTING = 7, 8  # see `appraise`
 
 FEW_CLICKS = 10.0  # fewer say little about the level of the rates
 FAINTEST = 1e-100  # rewards whose squares sum to less would underflow the variances
-DENSEST = 0.95  # no reward counts as more certain than a coin with this chance
-SWITCHING = 1.0  # changes of the right filter, each time the clock grows e-fold
-WIDEST = 1.5  # the catalogue's variance over its squared mean: a few hits must not inflate it
-PAST_PRIOR = 1.5  # clicks' worth of the catalogue's mean in an item's past
-PAST_SPREAD = 0.25  # the variance of an item's good and bad days, over its squared mean
-TRIAL = 1.0  # the expected clicks during which an item counts as new
-TRIALS_KEPT = 30.0  # the clicks' worth of trials on which the next new item is judged
-NEW_SPREAD = 0.5  # a new item's variance over its squared mean
-OPTIMISM = 0.78  # in standard deviations, for an item that was always shown
-REACH = 3.2  # standard deviations below the bar, where an item's chance ends
-FLEETING = 2e-3  # the rate of change at which exploring loses half of what it can lose
-LEAST_LASTING = 1 / 4  # the share of the variance still explored under the fastest change
+FIRST_SPREAD = 0.75  # an item's variance over its squared mean, when the filters start
+SWITCHING = 0.8  # changes of the right filter, each time the clock grows e-fold
+TURNOVER = 2.0  # an item that is replaced takes away more knowledge than one whose rate changes
 
 
 class Forecaster(NamedTuple):
     """The live items are the first columns of every array whose length is the capacity."""
 
     tally: Tally
-    filters: Filters
-    attention: Attention
     evidence: Evidence  # scratch
+    filters: Filters
+    history: History
+    newcomers: Newcomers
+    attention: Attention
     scalars: Floats
-    past_clicks: Floats  # (capacity,)
-    past_exposure: Floats  # (capacity,)
-    trial: Floats  # (capacity,) expected clicks until the item is no longer new
+    outlook: Floats
     score: Floats  # (capacity,) with `steepness`, all that a plan needs
     steepness: Floats  # (capacity,)
 
@@ -73,149 +80,64 @@ class Forecaster(NamedTuple):
 def new_forecaster(capacity: int, slots: int, *, ordered: bool) -> Forecaster:
     """Return a forecaster whose plan is uniform, over any number of items up to `capacity`."""
     columns = slots if ordered else 1
-    tally = new_tally(capacity, columns)
-    scalars = np.zeros(LASTING + 1)
-    scalars[[NEW_RATE, LASTING]] = 1.0
     return Forecaster(
-        tally=tally,
+        tally=new_tally(capacity, columns),
+        evidence=new_evidence(capacity),
         filters=new_filters(capacity),
+        history=new_history(capacity),
+        newcomers=new_newcomers(capacity),
         attention=new_attention(capacity, columns),
-        evidence=Evidence(np.zeros(capacity, np.int64), np.zeros(capacity), np.zeros(capacity)),
-        scalars=scalars,
-        past_clicks=np.zeros(capacity),
-        past_exposure=np.zeros(capacity),
-        trial=np.zeros(capacity),
+        scalars=np.zeros(3),
+        outlook=np.zeros(3),
         score=np.ones(capacity),
         steepness=np.ones(capacity),
     )
 
 
 @vector_kernel
-def appraise(state: Forecaster, start: int, stop: int) -> None:
-    """Set the score and steepness of a range of items from the consensus.
-
-    On the scale of square roots a count's noise does not depend on its rate. Optimism grows,
-    very slowly, with all views over the item's own. Only variance that lasts is worth exploring.
-    """
-    mean, variance = state.filters.mean[start:stop], state.filters.variance[start:stop]
-    score, steepness = state.score[start:stop], state.steepness[start:stop]
-    horizon, lasting = state.scalars[HORIZON], state.scalars[LASTING]
-    for j in range(stop - start):
-        rarity = lasting * variance[j] / mean[j]
-        deviation = sqrt(rarity) / 2
-        score[j] = sqrt(mean[j]) + OPTIMISM * deviation * sqrt(sqrt(sqrt(horizon * rarity)))
-        steepness[j] = 1.0 / (REACH * deviation)
-
-
-@vector_kernel
-def weigh(
-    tally: Tally, seen: Evidence, a: Floats, mean: Floats, unit: float, surprise: float
-) -> None:
-    """Sum each row of the tally into `seen`, each cell divided by its variance over its mean.
-
-    A reward that is 0 or `unit` has the variance `mean * (unit - mean)`; with the mean square
-    over the mean as `unit`, so has any other, on average.
-    """
-    for r in range(tally.counts[ROWS]):
-        j = seen.item[r] = tally.item[r]
-        seen.clicks[r] = seen.exposure[r] = 0.0
-        for i in range(len(a)):
-            weight = 1.0 / (unit - min(DENSEST * unit, surprise * a[i] * mean[j]))
-            tally.impressions[r, i] *= weight
-            tally.rewards[r, i] *= weight
-            seen.clicks[r] += tally.rewards[r, i]
-            seen.exposure[r] += a[i] * tally.impressions[r, i]
-
-
-@vector_kernel
-def sketch(state: Forecaster, items: int, unit: float) -> None:
-    """Set the consensus from the whole tally, with the catalogue's mean as one click of prior."""
-    tally, bank = state.tally, state.filters
+def sketch(tally: Tally, items: int, unit: float, mean: Floats, variance: Floats) -> float:
+    """Write beliefs from the whole tally, with its mean as one click of prior; return that mean."""
     views = 0.0
     for r in range(tally.counts[ROWS]):
         for i in range(tally.rewards.shape[1]):
             views += tally.impressions[r, i]
-    rate = state.scalars[NEW_RATE] = tally.moments[SUM] / max(1.0, views)
-    state.scalars[HORIZON] = tally.counts[ROUNDS] / unit
+    rate = tally.moments[SUM] / max(1.0, views)
     for j in range(items):
         clicks, exposure = 1.0, 1.0 / rate
         if tally.row[j] >= 0:
             for i in range(tally.rewards.shape[1]):
                 clicks += tally.rewards[tally.row[j], i] / unit
                 exposure += tally.impressions[tally.row[j], i] / unit
-        bank.mean[j], bank.variance[j] = clicks / exposure, clicks / exposure**2
-
-
-@vector_kernel
-def remember(state: Forecaster, items: int, kept: float, gain: float) -> None:
-    """Add the evidence to each item's past and to the new items' trials, and empty the tally."""
-    seen, scalars = state.evidence, state.scalars
-    for j in range(items):
-        state.past_clicks[j] *= kept
-        state.past_exposure[j] *= kept / gain
-    for r in range(state.tally.counts[ROWS]):
-        j, clicks, exposure = seen.item[r], seen.clicks[r], seen.exposure[r]
-        state.tally.row[j] = -1
-        state.past_clicks[j] += clicks
-        state.past_exposure[j] += exposure
-        if state.trial[j] > 0.0:
-            # Trials are equally long, or the items that did well would outweigh the rest.
-            expected = exposure * scalars[NEW_RATE]
-            share = min(1.0, state.trial[j] / expected)
-            state.trial[j] -= expected
-            fading = 1.0 + share * expected / TRIALS_KEPT
-            scalars[TRIAL_CLICKS] = (scalars[TRIAL_CLICKS] + share * clicks) / fading
-            scalars[TRIAL_EXPOSURE] = (scalars[TRIAL_EXPOSURE] + share * exposure) / fading
-    state.tally.counts[ROWS] = 0
-
-
-@vector_kernel
-def look_ahead(state: Forecaster, items: int, elapsed: float) -> None:
-    """Carry the filters over `elapsed` clicks a slot, and judge how long knowledge lasts."""
-    bank, scalars = state.filters, state.scalars
-    pool(bank, items)
-    mean = square = 0.0
-    for j in range(items):
-        mean += bank.mean[j] / items
-        square += (bank.variance[j] + bank.mean[j] ** 2) / items
-    catalogue = mean, min(WIDEST * mean**2, square - mean**2)
-    scalars[NEW_RATE] = (scalars[TRIAL_CLICKS] + 1.0) / (scalars[TRIAL_EXPOSURE] + 1.0 / mean)
-    past_mean, past_variance = state.score, state.steepness  # free until `appraise`
-    for j in range(items):
-        scale = 1.0 / (state.past_exposure[j] + PAST_PRIOR / mean)
-        past_mean[j] = (state.past_clicks[j] + PAST_PRIOR) * scale
-        past_variance[j] = past_mean[j] * (scale + PAST_SPREAD * (past_mean[j] + scale))
-    switch = 1.0 - exp(-SWITCHING * elapsed / scalars[CLOCK])
-    age(bank, items, elapsed, max(switch, 1e-15), catalogue, (past_mean, past_variance))
-    pool(bank, items)
-    change = scalars[ADDED] / (items * scalars[CLOCK])
-    for f in range(FILTERS):
-        change += bank.weight[f] * BANK[f, REDRAW] / 2  # an item drawn anew can still be shown
-    scalars[LASTING] = (FLEETING + change) / (FLEETING + change / LEAST_LASTING)
+        mean[j], variance[j] = clicks / exposure, clicks / exposure**2
+    return rate
 
 
 @vector_kernel
 def renew(state: Forecaster, items: int, slots: int) -> None:
     """Learn from the tally, and set the scores, the steepnesses and the orders of the slots."""
-    tally, bank, scalars, a = state.tally, state.filters, state.scalars, state.attention.of_slot
-    rows = tally.counts[ROWS]
-    first = 0 * items  # a literal would compile each callee a second time
+    tally, seen, bank, history, newcomers, attention, scalars, outlook, score, steepness = state
+    rows, a = tally.counts[ROWS], attention.of_slot
     tally.counts[ROUNDS] += tally.counts[PENDING]
     tally.counts[PENDING] = 0
     scalars[RENEWALS] += 1
     if rows == 0 or tally.moments[SQUARES] < FAINTEST:
         return
     unit = tally.moments[SQUARES] / tally.moments[SUM]  # the reward that counts as one click
-    if scalars[CLOCK] == 0.0:
-        sketch(state, items, unit)
+
+    if scalars[CLOCK] == 0.0:  # the tally is kept until it holds enough to start the filters
+        rate = newcomers.record[RATE] = sketch(tally, items, unit, bank.mean, bank.variance)
+        foresee(outlook, max(1, tally.counts[ROUNDS]) / unit, 0.0, slots / items)
         if tally.moments[SUM] >= FEW_CLICKS * unit:
-            scalars[CLOCK] = FEW_CLICKS
-            believe(bank, first, items, scalars[NEW_RATE], scalars[NEW_RATE] ** 2)
+            scalars[CLOCK], history.prior[CENTRE] = FEW_CLICKS, rate
+            for j in range(items):
+                believe(bank, j, rate, FIRST_SPREAD * rate**2)
             for f in range(FILTERS):
                 bank.doubt[f] = unit / tally.moments[SUM]
+
     if scalars[CLOCK] > 0.0:
         heard = expected = 0.0
         for r in range(rows):
+            tally.row[tally.item[r]] = -1
             for i in range(len(a)):
                 views = a[i] * tally.impressions[r, i]
                 scalars[VIEWS] += views / slots
@@ -224,31 +146,46 @@ def renew(state: Forecaster, items: int, slots: int) -> None:
         surprise = (heard + FEW_CLICKS) / (expected + FEW_CLICKS)
         elapsed = surprise * expected / slots
         scalars[CLOCK] += elapsed
-        scalars[HORIZON] = scalars[VIEWS] / unit
-        weigh(tally, state.evidence, a, bank.mean, unit, surprise)
-        gain = observe(bank, items, state.evidence, rows, surprise)
+        aged, phi = elapsed / scalars[CLOCK], dispersion(tally.moments)
+
+        weigh(tally, seen, a, bank.mean, surprise, phi)
+        gain = observe(bank, items, seen, rows, surprise)
         if len(a) > 1:
-            attend(state.attention, tally, state.evidence, bank.mean, bank.variance, gain)
-        remember(state, items, exp(-elapsed / scalars[CLOCK]), gain)
-        look_ahead(state, items, elapsed)
+            attend(attention, tally, seen, bank.mean, bank.variance, gain, aged)
+        remember(history, items, seen, rows, exp(-aged), gain)
+        tally.counts[ROWS] = 0
+
+        pool(bank, items)
+        centre, variance, change = survey(bank, items)
+        try_out(newcomers, seen, rows, centre)
+        recall(history, items, centre, score, steepness)  # those two are free until `appraise`
+        settle(history, items, bank.means[STILL], bank.variances[STILL])
+        switch = max(1.0 - exp(-SWITCHING * aged), 1e-15)
+        age(bank, items, elapsed, switch, (centre, variance), (score, steepness))
+        pool(bank, items)
+        change += TURNOVER * newcomers.record[ADDED] / (items * scalars[CLOCK])
+        foresee(outlook, scalars[VIEWS] / (phi * tally.moments[GREATEST]), change, slots / items)
+
     if len(a) > 1:
-        draw_orders(state.attention, int(scalars[RENEWALS]))
-    appraise(state, first, items)
+        draw_orders(attention, int(scalars[RENEWALS]))
+    appraise(outlook, bank.mean[:items], bank.variance, score, steepness)
 
 
 @vector_kernel
 def add(state: Forecaster, item: int) -> None:
     """Start a new item in the first free column, `item`, from how recent new items did."""
-    rate, started = state.scalars[NEW_RATE], state.scalars[CLOCK] > 0.0
-    believe(state.filters, item, item + 1, rate, (NEW_SPREAD if started else 1.0) * rate**2)
-    state.past_clicks[item] = state.past_exposure[item] = 0.0
-    state.trial[item] = TRIAL * started
-    state.scalars[ADDED] += started
-    sources = state.attention.sources[item]
-    for i in range(len(sources)):
-        sources[i] = 1.0 / len(sources)
-    if state.scalars[HORIZON] > 0.0:  # until then all items keep the score that they came with
-        appraise(state, item, item + 1)
+    bank, newcomers, sources = state.filters, state.newcomers, state.attention.sources
+    rate, started = newcomers.record[RATE], state.scalars[CLOCK] > 0.0
+    believe(bank, item, rate, (NEW_SPREAD if started else 1.0) * rate**2)
+    newcomers.trial[item] = TRIAL * started
+    newcomers.record[ADDED] += started
+    for span in range(SPANS):
+        state.history.clicks[span, item] = state.history.exposure[span, item] = 0.0
+    for i in range(sources.shape[1]):
+        sources[item, i] = 1.0 / sources.shape[1]
+    if state.outlook[HORIZON] > 0.0:  # until then all items keep the score that they came with
+        mean, variance = bank.mean[item : item + 1], bank.variance[item:]
+        appraise(state.outlook, mean, variance, state.score[item:], state.steepness[item:])
 
 
 @vector_kernel
@@ -256,20 +193,12 @@ def remove(state: Forecaster, item: int, last: int) -> None:
     """Forget `item`, and move the last live item into its column."""
     bank, sources = state.filters, state.attention.sources
     drop_item(state.tally, item, last)
-    for f in range(FILTERS):
-        bank.means[f, item] = bank.means[f, last]
-        bank.variances[f, item] = bank.variances[f, last]
+    for table in (bank.means, bank.variances, state.history.clicks, state.history.exposure):
+        for row in range(len(table)):
+            table[row, item] = table[row, last]
     for i in range(sources.shape[1]):
         sources[item, i] = sources[last, i]
-    for values in (
-        bank.mean,
-        bank.variance,
-        state.past_clicks,
-        state.past_exposure,
-        state.trial,
-        state.score,
-        state.steepness,
-    ):
+    for values in (bank.mean, bank.variance, state.newcomers.trial, state.score, state.steepness):
         values[item] = values[last]
 
 
@@ -279,7 +208,7 @@ def estimates(state: Forecaster, items: int) -> tuple[Floats, Floats, Floats]:
     The means and variances are NaN until a renewal has seen a reward.
     """
     bank, a = state.filters, state.attention.of_slot
-    top = a.max() if state.scalars[HORIZON] > 0 else np.nan
+    top = a.max() if state.outlook[HORIZON] > 0 else np.nan
     mean = top * bank.mean[:items]
     common = bank.weight @ bank.doubt if state.scalars[CLOCK] > 0 else 0.0
     return mean, top**2 * bank.variance[:items] + common * mean**2, a / a.max()

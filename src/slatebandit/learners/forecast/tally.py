@@ -7,7 +7,8 @@ import numpy as np
 from slatebandit.jit import Floats, Ints, vector_kernel
 
 ROWS, PENDING, ROUNDS = range(3)  # in `counts`: rows in use, rounds in them, rounds before them
-SUM, SQUARES = range(2)  # in `moments`: of every reward so far
+SUM, SQUARES, GREATEST = range(3)  # in `moments`: of every reward so far
+SCATTER, LATER_SUM, LATER_SQUARES = range(3, 6)  # and of those that were not first in their cell
 # A plan is renewed once the rounds have grown by this share, so the first few take effect at once.
 GROWTH = 1 / 8
 
@@ -27,7 +28,7 @@ def new_tally(capacity: int, columns: int) -> Tally:
     """Return a tally that has heard nothing."""
     return Tally(
         counts=np.zeros(3, np.int64),
-        moments=np.zeros(2),
+        moments=np.zeros(6),
         row=np.full(capacity, -1, np.int64),
         item=np.zeros(capacity, np.int64),
         impressions=np.zeros((capacity, columns)),
@@ -45,10 +46,17 @@ def record(tally: Tally, item: int, column: int, reward: float) -> None:
         tally.item[row] = item
         for i in range(tally.rewards.shape[1]):
             tally.impressions[row, i] = tally.rewards[row, i] = 0.0
+    moments, before = tally.moments, tally.impressions[row, column]
+    if before > 0.0:  # Welford's update
+        gap = before * reward - tally.rewards[row, column]
+        moments[SCATTER] += gap * gap / (before * (before + 1.0))
+        moments[LATER_SUM] += reward
+        moments[LATER_SQUARES] += reward * reward
     tally.impressions[row, column] += 1.0
     tally.rewards[row, column] += reward
-    tally.moments[SUM] += reward
-    tally.moments[SQUARES] += reward * reward
+    moments[SUM] += reward
+    moments[SQUARES] += reward * reward
+    moments[GREATEST] = max(moments[GREATEST], reward)
 
 
 @vector_kernel

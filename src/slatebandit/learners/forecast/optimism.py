@@ -1,0 +1,45 @@
+"""From beliefs to the scores that a plan follows.
+
+Scores are on the scale of square roots, where a count's noise does not depend on its rate.
+"""
+
+from math import sqrt
+
+from slatebandit.jit import Floats, vector_kernel
+
+# Entries of an outlook.
+HORIZON = 0  # the exposure of an item that was always shown; 0 until a reward has come
+LASTING = 1  # the share of the variance that is worth exploring
+CHOICE = 2  # how much of the usual optimism the size of the catalogue calls for
+
+OPTIMISM = 0.53  # in standard deviations; an item that was always shown gets twice this
+REACH = 3.9  # standard deviations below the bar, where an item's chance ends
+CROWDING = 0.4  # the share of optimism that is dropped when every item fits in the slate
+FLEETING = 4e-3  # the rate of change at which exploring loses half of what it can lose
+LEAST_LASTING = 1 / 3  # the share of the variance still explored under the fastest change
+
+
+@vector_kernel
+def foresee(outlook: Floats, horizon: float, change: float, shown: float) -> None:
+    """Set the outlook from the rate of `change` and the share of the items that is `shown`.
+
+    Knowledge that will soon be stale is worth less. So is a search among few items, of which
+    fewer can be overlooked.
+    """
+    outlook[HORIZON] = horizon
+    outlook[LASTING] = (FLEETING + change) / (FLEETING + change / LEAST_LASTING)
+    outlook[CHOICE] = 1.0 - CROWDING * sqrt(min(1.0, shown))
+
+
+@vector_kernel
+def appraise(
+    outlook: Floats, mean: Floats, variance: Floats, score: Floats, steepness: Floats
+) -> None:
+    """Score each item in `mean`. Optimism grows, very slowly, with all views over its own."""
+    horizon, lasting, choice = outlook[HORIZON], outlook[LASTING], outlook[CHOICE]
+    for j in range(len(mean)):
+        rarity = lasting * variance[j] / mean[j]
+        deviation = choice * sqrt(rarity) / 2
+        growth = 1.0 + sqrt(sqrt(sqrt(horizon * rarity)))
+        score[j] = sqrt(mean[j]) + OPTIMISM * deviation * growth
+        steepness[j] = 1.0 / (REACH * deviation)
