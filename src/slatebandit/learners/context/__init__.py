@@ -1,0 +1,1 @@
+"""What each item will earn from this visitor: a model of the features on both sides."""
