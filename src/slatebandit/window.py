@@ -1,0 +1,351 @@
+"""Gathers rewards by slate id, and learns each round once, when its time is up."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from enum import StrEnum
+from heapq import heappop, heappush
+from itertools import chain, repeat
+from numbers import Real
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from slatebandit import storage
+from slatebandit.bandit import SlateBandit
+from slatebandit.catalog import as_ids
+from slatebandit.geometry.checks import whole
+from slatebandit.jit import Floats
+from slatebandit.policies import Policies
+from slatebandit.rewards import Rewards, by_slot, by_total
+from slatebandit.rules import Ids, Pins
+from slatebandit.slate import Id, Slate, Slates
+
+MOST_PENDING = 5_000_000
+SILENT = -math.inf  # a slot of which nothing was said; NaN is one that was said to be unseen
+
+_log = logging.getLogger(__name__)
+
+
+class Answer(StrEnum):
+    """What became of rewards sent to a `Window`. Each equals its name in lower case."""
+
+    ACCEPTED = "accepted"
+    REPEATED = "repeated"  # they add nothing to what the round holds
+    LATE = "late"  # the round's time is up
+    UNKNOWN = "unknown"  # no round was opened with that id
+
+
+class Round(msgspec.Struct, frozen=True):
+    """A closed round: the two arguments that `learn` was given."""
+
+    slate: Slate
+    rewards: list[float | None] | float
+
+
+class _Open(msgspec.Struct, order=True):
+    """Rounds close by their time and then by their turn, which no two share."""
+
+    closes: float
+    turn: int
+    id: str
+    slate: Slate
+    held: tuple[float, ...]  # by slot, or just the total
+
+
+def _merged(held: float, sent: float) -> float:
+    """Return the largest number; failing any, unseen; failing that, silent."""
+    if sent > SILENT:
+        return held if held >= sent else sent
+    return sent if held == SILENT else held
+
+
+def _flat(rows: Iterable[tuple[float, ...]]) -> Floats:
+    return np.fromiter(chain.from_iterable(rows), float)
+
+
+def _seconds(name: str, value: object) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number of seconds, not {value!r:.80}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number of seconds, not {value}")
+    return float(value)
+
+
+def _moment(now: float | None) -> float:
+    if now is None:
+        return time.time()  # the wall clock, since pending rounds outlive the process
+    return now if type(now) is float and now - now == 0 else _seconds("now", now)
+
+
+class Window:
+    """Runs a bandit for an app that hears only of clicks.
+
+    Each slate stays open for `seconds`. It is then learnt once, with the rewards that came for
+    it, and with 0 for the rest. Every `now` is in seconds, and is `time.time()` if left out.
+
+    >>> window = Window(SlateBandit(["mars", "tennis", "rates"], slots=2), seconds=600)
+    >>> slate = window.choose(now=0)
+    >>> print(window.reward(slate.id, {slate.items[1]: 1}, now=20))
+    accepted
+    >>> window.close(now=600)[0].rewards
+    [0.0, 1.0]
+    """
+
+    def __init__(self, bandit: SlateBandit, seconds: float) -> None:
+        if not isinstance(bandit, SlateBandit):
+            raise TypeError(f"a window takes a SlateBandit, not {bandit!r:.80}")
+        self._bandit, self._seconds = bandit, _seconds("seconds", seconds)
+        if self._seconds <= 0:
+            raise ValueError(f"seconds must be above 0, not {seconds}; allow time for a click")
+        low, high = self._range = bandit.reward_range
+        if not low <= 0 <= high:
+            raise ValueError(
+                f"a window counts silence as 0, which is outside reward_range ({low:g}, {high:g}); "
+                "widen reward_range to hold 0"
+            )
+        self._totals = bandit._dealer.learner.totals
+        self._silence = (SILENT,) * (1 if self._totals else bandit.slots)
+        self._shape = bandit.slots, bandit._chances.size
+        self._rounds: dict[str, _Open] = {}
+        self._queue: list[_Open] = []  # a heap
+        self._turns = 0
+
+    @property
+    def bandit(self) -> SlateBandit:
+        """The bandit, for its catalogue and its estimates. Leave `learn` to the window."""
+        return self._bandit
+
+    @property
+    def seconds(self) -> float:
+        """How long a round stays open."""
+        return self._seconds
+
+    @property
+    def pending(self) -> int:
+        """How many rounds wait to be learnt."""
+        return len(self._rounds)
+
+    def choose(
+        self,
+        context: Any = None,
+        *,
+        eligible: Ids = None,
+        exclude: Ids = None,
+        pinned: Pins = None,
+        now: float | None = None,
+    ) -> Slate:
+        """Close the rounds that are due, draw a slate as the bandit does, and open its round."""
+        now = _moment(now)
+        with self._bandit._stream.lock:
+            self._close(now)
+            self._check_room(1)
+            slate = self._bandit.choose(context, eligible=eligible, exclude=exclude, pinned=pinned)
+            self._hold(slate, now + self._seconds, self._silence)
+            return slate
+
+    def choose_many(
+        self,
+        n: int,
+        contexts: Sequence[Any] | None = None,
+        *,
+        eligible: Ids = None,
+        exclude: Ids = None,
+        pinned: Pins = None,
+        now: float | None = None,
+    ) -> Slates:
+        """Do what `n` calls of `choose` would. Each slate is a round, under its own id."""
+        n, now = whole("n", n, 0), _moment(now)
+        with self._bandit._stream.lock:
+            self._close(now)
+            self._check_room(n)
+            slates = self._bandit.choose_many(
+                n, contexts, eligible=eligible, exclude=exclude, pinned=pinned
+            )
+            for slate in slates:
+                self._hold(slate, now + self._seconds, self._silence)
+            return slates
+
+    def open(self, slate: Slate | Slates, now: float | None = None) -> None:
+        """Open a round for each slate that the bandit, or a copy of it, drew. Nothing closes."""
+        if not isinstance(slate, Slate | Slates):
+            raise TypeError(f"open takes what choose or choose_many returned, not {slate!r:.80}")
+        if slate.bandit != self._bandit._id:
+            raise ValueError("another bandit drew this slate; open it in that one's window")
+        slates, now = [slate] if isinstance(slate, Slate) else list(slate), _moment(now)
+        if isinstance(slate, Slate) and self._shape != (
+            len(slate.items),
+            len(slate.propensities) + len(slate.advice),
+        ):
+            raise ValueError(f"slate {slate.id} was altered; pass it on as it came")
+        with (stream := self._bandit._stream).lock:
+            self._check_room(len(slates))
+            for name in [slate.id for slate in slates]:
+                if name in self._rounds or self._bandit.was_learnt(name):
+                    raise ValueError(f"slate {name} is open or learnt already; open each once")
+            if slates and slates[-1].number >= stream.drawn:  # or a seeded bandit would redraw it
+                stream.skip(slates[-1].number + 1 - stream.drawn)
+            for slate in slates:
+                self._hold(slate, now + self._seconds, self._silence)
+
+    def _check_room(self, count: int) -> None:
+        if len(self._rounds) + count > MOST_PENDING:
+            raise ValueError(
+                f"a window holds at most {MOST_PENDING:,} rounds, and {count:,} more came to its "
+                f"{len(self._rounds):,}; shorten its seconds, or close it more often"
+            )
+
+    def _hold(self, slate: Slate, closes: float, held: tuple[float, ...]) -> None:
+        entry = _Open(closes, self._turns, slate.id, slate, held)
+        self._turns += 1
+        self._rounds[entry.id] = entry
+        heappush(self._queue, entry)
+
+    def reward(self, slate_id: str, rewards: Rewards | float, now: float | None = None) -> Answer:
+        """Add rewards to an open round. Each slot keeps its largest, so a retry counts once.
+
+        Args:
+            slate_id: The slate's `id`.
+            rewards: A mapping from item to reward, which says nothing of the items left out, or a
+                sequence in slot order. `None` marks a slot unseen, unless a number also comes.
+                Under `"comband"`, the slate's total so far.
+            now: When they came.
+        """
+        if not isinstance(slate_id, str):
+            raise TypeError(f"a slate's id is a str, not {slate_id!r:.80}; pass slate.id")
+        now = _moment(now)
+        with self._bandit._stream.lock:
+            entry = self._rounds.get(slate_id)
+            if entry is None:
+                return Answer.LATE if self._bandit.was_learnt(slate_id) else Answer.UNKNOWN
+            if now >= entry.closes:
+                return Answer.LATE
+            held = tuple(map(_merged, entry.held, self._sent(rewards, entry.slate.items)))
+            if held == entry.held:  # a NaN that stays is the same object, which tuples count equal
+                return Answer.REPEATED
+            entry.held = held
+            return Answer.ACCEPTED
+
+    def _sent(self, rewards: Any, items: tuple[Id, ...]) -> Iterable[float]:
+        if self._totals:
+            by_total(rewards, items, self._range)
+            return [float(rewards)]
+        values = map(float, by_slot(rewards, items, self._range))
+        if not isinstance(rewards, Mapping):
+            return values
+        named = set(map(str, as_ids("rewards", rewards)))
+        pairs = zip(items, values, strict=True)
+        return [value if str(item) in named else SILENT for item, value in pairs]
+
+    def close(self, now: float | None = None) -> list[Round]:
+        """Learn the rounds whose time is up, earliest first, and return them."""
+        now = _moment(now)
+        with self._bandit._stream.lock:
+            return self._close(now)
+
+    def _close(self, now: float) -> list[Round]:
+        queue, closed = self._queue, []
+        while queue and queue[0].closes <= now:
+            entry = heappop(queue)
+            del self._rounds[entry.id]
+            values: Any = (
+                [0.0] * len(entry.held)
+                if entry.held is self._silence
+                else [0.0 if r == SILENT else r if r == r else None for r in entry.held]
+            )
+            rewards = values[0] if self._totals else values
+            try:
+                self._bandit.learn(entry.slate, rewards)
+            except ValueError as refusal:  # no fault of the caller who happens to close it
+                _log.warning("round %s is dropped: %s", entry.id, refusal)
+            else:
+                closed.append(Round(entry.slate, rewards))
+        return closed
+
+    def _waiting(self) -> tuple[list[Slate], list[float], list[tuple[float, ...]]]:
+        """Return the arguments of `_hold` that would open the same rounds in the same turns."""
+        rounds = self._rounds.values()
+        return [r.slate for r in rounds], [r.closes for r in rounds], [r.held for r in rounds]
+
+    def save(self, path: storage.Place) -> None:
+        """Write the bandit and the pending rounds to one file, which appears whole."""
+        storage.write(path, *self.snapshot())
+
+    @classmethod
+    def load(cls, path: storage.Place, policies: Policies = ()) -> Self:
+        """Return the window that `save` wrote. Policies are code, so pass them again."""
+        return cls.restore(*storage.read(path), policies)
+
+    def snapshot(self) -> storage.Snapshot:
+        """Return a copy of the state as JSON data and arrays, for a store of your own."""
+        with self._bandit._stream.lock:
+            (settings, arrays), (slates, closes, held) = self._bandit.snapshot(), self._waiting()
+        # Field by field, which is many times quicker than a JSON text for each slate.
+        own = {
+            "seconds": self._seconds,
+            "items": [item for slate in slates for item in slate.items],
+            "streams": [slate.stream for slate in slates],
+            "contexts": [
+                None if slate.context is None else json.loads(slate.to_json())["context"]
+                for slate in slates
+            ],
+        }
+        return {"bandit": settings, "window": own}, arrays | {
+            "window.propensities": _flat(slate.propensities for slate in slates),
+            "window.advice": _flat(slate.advice for slate in slates),
+            "window.numbers": np.array([slate.number for slate in slates], np.int64),
+            "window.ruled": np.array([slate.ruled for slate in slates], bool),
+            "window.closes": np.array(closes, float),
+            "window.held": _flat(held),
+        }
+
+    @classmethod
+    def restore(
+        cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray], policies: Policies = ()
+    ) -> Self:
+        """Return the window of a `snapshot`."""
+        if "window" not in settings:
+            raise ValueError("this holds a bandit alone; use Window(SlateBandit.load(…), seconds)")
+        bandit, own = SlateBandit.restore(settings["bandit"], arrays, policies), settings["window"]
+        window, closes = cls(bandit, own["seconds"]), arrays["window.closes"].tolist()
+
+        def by_round(values: list[Any]) -> Iterator[tuple[Any, ...]]:
+            if not values:
+                return repeat(())
+            return zip(*[iter(values)] * (len(values) // len(closes)), strict=True)
+
+        slates = map(
+            Slate,
+            by_round(own["items"]),
+            by_round(arrays["window.propensities"].tolist()),
+            repeat(bandit._id),
+            own["streams"],
+            arrays["window.numbers"].tolist(),
+            by_round(arrays["window.advice"].tolist()),
+            own["contexts"],
+            arrays["window.ruled"].tolist(),
+        )
+        held, silence = by_round(arrays["window.held"].tolist()), window._silence
+        for slate, moment, rewards in zip(slates, closes, held, strict=False):
+            window._hold(slate, moment, silence if rewards == silence else rewards)
+        return window
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        with self._bandit._stream.lock:
+            return self._bandit, self._seconds, self._waiting()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        bandit, seconds, waiting = state
+        Window.__init__(self, bandit, seconds)
+        for slate, closes, held in zip(*waiting, strict=True):
+            # Pickle comes to the bandit later, and another thread may have closed rounds by then.
+            if not bandit.was_learnt(slate.id):
+                self._hold(slate, closes, held)
+
+    def __copy__(self) -> Self:
+        """Copy the bandit too, or two windows would teach it the same rounds."""
+        return deepcopy(self)
