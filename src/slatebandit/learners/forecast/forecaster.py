@@ -59,7 +59,6 @@ FEW_CLICKS = 10.0  # fewer say little about the level of the rates
 FAINTEST = 1e-100  # rewards whose squares sum to less would underflow the variances
 FIRST_SPREAD = 0.75  # an item's variance over its squared mean, when the filters start
 SWITCHING = 0.8  # changes of the right filter, each time the clock grows e-fold
-TURNOVER = 2.0  # an item that is replaced takes away more knowledge than one whose rate changes
 
 
 class Forecaster(NamedTuple):
@@ -163,7 +162,7 @@ def renew(state: Forecaster, items: int, slots: int) -> None:
         switch = max(1.0 - exp(-SWITCHING * aged), 1e-15)
         age(bank, items, elapsed, switch, (centre, variance), (score, steepness))
         pool(bank, items)
-        change += TURNOVER * newcomers.record[ADDED] / (items * scalars[CLOCK])
+        change += newcomers.record[ADDED] / (items * scalars[CLOCK])
         foresee(outlook, scalars[VIEWS] / (phi * tally.moments[GREATEST]), change, slots / items)
 
     if len(a) > 1:

@@ -16,7 +16,7 @@ BROADEST = 1.0  # a spread beyond it comes from a few hits, and says little of t
 NARROWEST = 1e-8
 LONGEST_STEP = 0.5  # of the prior's logarithms
 PAST_PRIOR = 1.5  # clicks' worth of the catalogue's mean in an item's past
-PAST_SPREAD = 0.3  # the variance of an item's good and bad days, over its squared mean
+PAST_SPREAD = 0.23  # the variance of an item's good and bad days, over its squared mean
 
 
 class History(NamedTuple):

@@ -13,10 +13,10 @@ LASTING = 1  # the share of the variance that is worth exploring
 CHOICE = 2  # how much of the usual optimism the size of the catalogue calls for
 
 OPTIMISM = 0.53  # in standard deviations; an item that was always shown gets twice this
-REACH = 3.9  # standard deviations below the bar, where an item's chance ends
+REACH = 3.6  # standard deviations below the bar, where an item's chance ends
 CROWDING = 0.4  # the share of optimism that is dropped when every item fits in the slate
-FLEETING = 4e-3  # the rate of change at which exploring loses half of what it can lose
-LEAST_LASTING = 1 / 3  # the share of the variance still explored under the fastest change
+FLEETING = 2e-3  # the rate of change at which exploring loses half of what it can lose
+LEAST_LASTING = 0.28  # the share of the variance still explored under the fastest change
 
 
 @vector_kernel
