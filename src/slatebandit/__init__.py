@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from slatebandit.learners.implicit import MWIX as MWIX
     from slatebandit.learners.paper import MW as MW
     from slatebandit.learners.share import MWShare as MWShare
+    from slatebandit.policies import ByScores as ByScores
     from slatebandit.replay.curves import Curves as Curves
     from slatebandit.replay.curves import History as History
     from slatebandit.replay.curves import play as play
@@ -25,6 +26,7 @@ _HOMES = {
     "Auto": "learners.auto",
     "ComBand": "learners.comband",
     "Curves": "replay.curves",
+    "ByScores": "policies",
     "Estimates": "estimates",
     "History": "replay.curves",
     "MW": "learners.paper",

@@ -27,13 +27,15 @@ from slatebandit.rewards import Rewards
 from slatebandit.rules import Ids, Pins, Request
 from slatebandit.slate import Id, Slate, Slates
 from slatebandit.streams import Stream, digest
+from slatebandit.tray import Tray
 
 
 class SlateBandit:
     """Chooses which `slots` of `items` to show, and learns from the rewards of those alone.
 
     Args:
-        items: Distinct `str` or `int` ids, or a count K for the ids 0 to K − 1.
+        items: Distinct `str` or `int` ids, a mapping from such ids to their features, or a count K
+            for the ids 0 to K − 1.
         slots: How many items a slate holds.
         ordered: Whether an item's reward may depend on its slot.
         algorithm: `"auto"`, which needs no tuning, `"mw"` (the paper), `"mw-ix"` (high
@@ -88,6 +90,7 @@ class SlateBandit:
         catalog = Catalog(by_column, order, slots, {} if quotas is None else as_quotas(quotas))
         catalog.group[order] = catalog.places(ids, groups)
         dealer = Dealer(catalog, problem, settings, horizon, panel)
+        dealer.describe(ids, dealer.read_items(items))
         if catalog.quotas:
             dealer.rules.scope(None, problem)  # refuses quotas that no slate obeys
         identity = digest(entropy, problem, settings, horizon, ids)
@@ -100,14 +103,7 @@ class SlateBandit:
         slots = self._slots = learner.problem.slots
         self._range = learner.problem.low, learner.problem.high
         self._by_slot = checked.by_total if learner.totals else checked.by_slot
-
-        # One round crosses to the kernels through one buffer, which `struct` reads and writes
-        # several times faster than NumPy would.
-        self._layout = struct.Struct(f"{slots}q{(2 + learner.advisers) * slots}d")
-        self._buffer = bytearray(self._layout.size)
-        self._shown = np.frombuffer(self._buffer, np.int64, slots).reshape(1, slots)
-        floats = np.frombuffer(self._buffer, offset=8 * slots).reshape(1, -1, slots)
-        self._chances, self._rewards = floats[:, :-1], floats[:, -1]
+        self._plain, self._wide = Tray(slots, learner.plain_advisers), Tray(slots, learner.advisers)
 
     @property
     def items(self) -> tuple[Id, ...]:
@@ -141,34 +137,38 @@ class SlateBandit:
         """Draw a slate.
 
         Args:
-            context: What is known of this request. The policies get it as it is.
+            context: What is known of this request. `"auto"` learns from a mapping of features or a
+                NumPy vector; your policies get any object as it is.
             eligible: The only items that may be shown.
             exclude: Items that must not be shown. Unknown ids are ignored.
             pinned: From a slot, counted from 0, to the item that it must hold.
         """
         stream, dealer = self._stream, self._dealer
         with stream.lock:
-            number, ruled = stream.drawn, False
+            number, terms, features, tray = stream.drawn, dealer.terms, b"", self._plain
             bare = context is None and eligible is None and exclude is None and pinned is None
             if bare and (stream.stock or self._restock()):
                 stream.drawn = number + 1
                 return stream.stock.pop()
             if bare and dealer.plain:
-                dealer.learner.draw(stream.key, number, self._shown, self._chances)
+                dealer.learner.draw(stream.key, number, tray.shown, tray.chances)
                 stream.drawn = number + 1
             else:
                 request = None if bare else dealer.rules.read(eligible, exclude, pinned)
-                ruled = dealer.deal(
-                    request, (context,), stream.key, number, self._shown, self._chances
-                )
+                if (features := dealer.read(context)) or dealer.advised:
+                    tray = self._wide
+                given = (context,), (features,) if features else ()
+                terms = dealer.deal(request, *given, stream.key, number, tray.shown, tray.chances)
                 if bare:
                     stream.drawn = number + 1
                 else:
                     stream.skip(1)
-            drawn, slots, ids = self._layout.unpack(self._buffer), self._slots, self._catalog.ids
+            drawn, slots, ids = tray.unpack(), self._slots, self._catalog.ids
             items = tuple([ids[column] for column in drawn[:slots]])
             chances, advice = drawn[slots : 2 * slots], drawn[2 * slots : -slots]
-            return Slate(items, chances, self._id, stream.name, number, advice, context, ruled)
+            return Slate(
+                items, chances, self._id, stream.name, number, advice, context, terms, features
+            )
 
     def choose_many(
         self,
@@ -180,7 +180,7 @@ class SlateBandit:
         pinned: Pins = None,
     ) -> Slates:
         """Draw the slates that `n` calls of `choose` would, far faster. The rules hold for all."""
-        n, most = whole("n", n, 0), MOST_COORDINATES // self._chances.size
+        n, most = whole("n", n, 0), MOST_COORDINATES // self._wide.chances.size
         if n > most:
             raise ValueError(f"a batch holds at most {most:,} slates, not {n:,}; draw it in parts")
         if contexts is not None:
@@ -203,13 +203,12 @@ class SlateBandit:
         return False
 
     def _draw_many(self, n: int, contexts: Sequence[Any] | None, request: Request | None) -> Slates:
-        stream, catalog = self._stream, self._catalog
-        shown, chances = (
-            np.empty((n, self._slots), np.int64),
-            np.empty((n, *self._chances.shape[1:])),
-        )
-        ruled = self._dealer.deal(request, contexts, stream.key, stream.drawn, shown, chances)
-        origin = self._id, stream.name, stream.drawn, contexts, ruled
+        stream, catalog, dealer = self._stream, self._catalog, self._dealer
+        features = list(map(dealer.read, contexts or ()))
+        features, shown = features if any(features) else [], np.empty((n, self._slots), np.int64)
+        chances = np.empty((n, 1 + dealer.advisers(bool(features)), self._slots))
+        terms = dealer.deal(request, contexts, features, stream.key, stream.drawn, shown, chances)
+        origin = self._id, stream.name, stream.drawn, contexts, terms, features
         return Slates(catalog.array.take(shown), chances, *origin, shown, catalog.layout)
 
     def learn(self, slate: Slate | Slates, rewards: Rewards | Sequence[Rewards] | float) -> None:
@@ -229,16 +228,16 @@ class SlateBandit:
         values, stream = self._by_slot(rewards, slate.items, self._range), self._stream
         with stream.lock:
             shown = map(self._catalog.column.__getitem__, slate.items)
+            tray = self._plain if len(slate.advice) == self._plain.advised else self._wide
             try:
-                self._layout.pack_into(
-                    self._buffer, 0, *shown, *slate.propensities, *slate.advice, *values
-                )
+                tray.pack(*shown, *slate.propensities, *slate.advice, *values)
             except struct.error:
                 raise ValueError(f"slate {slate.id} was altered; pass it on as it came") from None
             self._receipts.stamp(slate.stream, slate.number, stream.drawn)
             if slate.number >= stream.drawn:  # it was drawn after the last save, or by a copy
                 stream.skip(slate.number + 1 - stream.drawn)
-            if self._dealer.learner.learn(self._shown, self._chances, self._rewards, slate.ruled):
+            learner, features = self._dealer.learner, (slate.features,) if slate.features else ()
+            if learner.learn(tray.shown, tray.chances, tray.rewards, slate.terms.ruled, features):
                 stream.turn()
 
     def _learn_many(self, slates: object, rewards: object) -> None:
@@ -255,7 +254,9 @@ class SlateBandit:
             self._receipts.stamp_many(slates.stream, numbers, stream.drawn)
             if numbers.stop > stream.drawn:
                 stream.skip(numbers.stop - stream.drawn)
-            if numbers and self._dealer.learner.learn(shown, slates.chances, values, slates.ruled):
+            if numbers and self._dealer.learner.learn(
+                shown, slates.chances, values, slates.terms.ruled, slates.features
+            ):
                 stream.turn()
 
     def was_learnt(self, slate_id: str) -> bool:
@@ -353,7 +354,7 @@ class SlateBandit:
         return min(worst, self._dealer.learner.regret_bound(rounds, delay)) if rounds else 0.0
 
     def add(self, items: Iterable[Id], groups: Mapping[Any, Id | None] | None = None) -> None:
-        """Add new items, and with `groups` say which group each is in. The others are untouched."""
+        """Add new ids, or a mapping from them to features; `groups` gives each one's group."""
         with self._stream.lock:
             self._dealer.add(items, groups)
             self._stream.turn()

@@ -7,19 +7,21 @@ import msgspec
 import numpy as np
 
 from slatebandit.catalog import ABSENT, MOST_ITEMS, Catalog, as_ids, declared, distinct
+from slatebandit.features import encode
 from slatebandit.geometry.narrowing import seat_pins
 from slatebandit.geometry.sampling import MOST_RANKED
 from slatebandit.jit import Floats, Ints
 from slatebandit.learners import state
 from slatebandit.learners.advice import Advice
 from slatebandit.learners.algorithms import ALGORITHMS
+from slatebandit.learners.auto import Guarded
 from slatebandit.learners.learner import Live
 from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.scope import Scope
 from slatebandit.learners.settings import Settings
 from slatebandit.policies import Panel
 from slatebandit.rules import Request, Rules
-from slatebandit.slate import Id
+from slatebandit.slate import Id, Terms
 from slatebandit.storage import Snapshot
 
 
@@ -28,6 +30,7 @@ class Dealer:
 
     Attributes:
         plain: Whether a request with no rules is drawn straight from the learner's plan.
+        advised: Whether every request has policies or items' features to heed.
     """
 
     def __init__(
@@ -50,41 +53,92 @@ class Dealer:
                 raise ValueError(f"quotas take at most {MOST_RANKED} slots, not {problem.slots}")
         self._changed()
 
+    def read(self, context: Any) -> bytes:
+        """Return a context's features, if the learner has a use for them."""
+        if context is None or not isinstance(self.learner, Guarded):
+            return b""
+        return encode("context", context, lenient=bool(self.panel.named))
+
+    def advisers(self, featured: bool) -> int:
+        """Return how many rows of advice a slate carries, with or without features."""
+        return self.learner.advisers if featured or self.advised else self.learner.plain_advisers
+
     def deal(
         self,
         request: Request | None,
         contexts: Sequence[Any] | None,
+        features: Sequence[bytes],
         key: int,
         first: int,
         slates: Ints,
         chances: Floats,
-    ) -> bool:
-        """Fill in the slates numbered from `first`, and say whether rules narrowed them."""
-        if self.plain and request is None:
-            self.learner.draw(key, first, slates, chances)
-            return False
-        if request and self.plain and request.eligible is None:
+    ) -> Terms:
+        """Fill in the slates numbered from `first`, and return the terms of their draw."""
+        if self.plain and not features:
+            if request is None:
+                self.learner.draw(key, first, slates, chances)
+                return self.terms
             live = self._live("exclude or pinned")
-            if live.draw_without(request.bans, key, first, slates, chances):
-                return True
+            if request.eligible is None and (
+                allowed := live.draw_without(request.bans, key, first, slates, chances)
+            ):
+                return Terms(self.terms.ordered, allowed, request.pinned, True)
         scope = self._scope(request)
         if not scope.slots:
             seat_pins(scope.pins, 0, slates, chances)
-        elif not self.panel.named:
-            scope.draw(*self._mixture(scope, None), key, first, slates, chances)
+        elif not self.panel.named and not features:
+            scope.draw(*self._mixture(scope, None, b""), key, first, slates, chances)
         else:
-            for t, context in enumerate(contexts or [None] * len(slates)):
-                mixture, row = self._mixture(scope, context), slice(t, t + 1)
-                scope.draw(*mixture, key, first + t, slates[row], chances[row])
-        return scope.ruled
+            for t in range(len(slates)):
+                context, packed = (
+                    contexts[t] if contexts else None,
+                    features[t] if features else b"",
+                )
+                row = slice(t, t + 1)
+                if packed or self.advised or not features:
+                    scope.draw(
+                        *self._mixture(scope, context, packed),
+                        key,
+                        first + t,
+                        slates[row],
+                        chances[row],
+                    )
+                else:  # a plain round among others: all its advisers agree
+                    self.deal(request, None, (), key, first + t, slates[row], chances[row, :2])
+                    chances[t, 2:] = chances[t, 1]
+        return Terms(
+            self.terms.ordered, scope.shape[1], request.pinned if request else (), scope.ruled
+        )
 
     def marginals(self, request: Request | None, context: Any) -> Floats:
         """Return the (rows, K) marginals that `deal` would draw from, in the order declared."""
-        scope = self._scope(request)
-        table = self._mixture(scope, context, False)[0] if scope.slots else np.zeros(scope.shape)
+        scope, features = self._scope(request), self.read(context)
+        table = (
+            self._mixture(scope, context, features, False)[0]
+            if scope.slots
+            else np.zeros(scope.shape)
+        )
         return np.minimum(
             1, (scope.scatter(table) if scope.ruled else table)[:, self.catalog.order]
         )
+
+    def describe(self, ids: list[Id], features: list[bytes]) -> None:
+        """Give items the features that `read_items` returned."""
+        for item, packed in zip(ids, features, strict=False):
+            if packed:
+                cast(Guarded, self.learner).describe(self.catalog.column[item], packed)
+        self._changed()
+
+    def read_items(self, items: object) -> list[bytes]:
+        """Return the features of each item of a mapping, if the learner has a use for them."""
+        if not isinstance(items, Mapping) or not isinstance(self.learner, Guarded):
+            return []
+        for item, features in items.items():
+            if not isinstance(features, Mapping | np.ndarray | None):
+                raise TypeError(
+                    f"the features of {item!r} must be a mapping or a vector, not {features!r:.80}"
+                )
+        return [encode(f"the features of {item!r}", features) for item, features in items.items()]
 
     def add(self, items: object, groups: object) -> None:
         """Add items, or refuse them all."""
@@ -94,12 +148,14 @@ class Dealer:
             if catalog.column[item] != ABSENT:
                 raise ValueError(f"{item!r} is among the items already; add only new ones")
         places, vacant = catalog.places(ids, groups), len(catalog.ids) - len(catalog)
+        features = self.read_items(items)
         _check_size(self.learner.problem, len(catalog) + len(ids))
         live = self._with_room(len(catalog.ids) + len(ids))
         for item, group in zip(ids, places, strict=True):
             self._append(live, item, group)
         for _ in range(min(vacant, len(ids))):
             self._drop(live, catalog.ids.index(None))
+        self.describe(ids, features)
         self._mend(live, ids)
 
     def remove(self, items: object) -> None:
@@ -143,9 +199,8 @@ class Dealer:
         catalog.group[:], catalog.shrunk = arrays["group"], settings["shrunk"]
         chosen = msgspec.convert(algorithm, ALGORITHMS[algorithm["name"]])
         dealer = cls(catalog, problem, chosen, settings["horizon"], panel)
-        state.restore(
-            dealer.learner, {name.removeprefix("learner."): arrays[name] for name in arrays}
-        )
+        state.restore(dealer.learner, state.within("learner", arrays))
+        dealer._changed()
         return dealer
 
     def _live(self, feature: str) -> Live:
@@ -160,12 +215,14 @@ class Dealer:
             self._live("eligible, exclude or pinned")
         return self.rules.scope(request, self.learner.problem)
 
-    def _mixture(self, scope: Scope, context: Any, counted: bool = True) -> tuple[Floats, Advice]:
+    def _mixture(
+        self, scope: Scope, context: Any, features: bytes, counted: bool = True
+    ) -> tuple[Floats, Advice]:
         forgiving = self.learner.forgiving
         said = self.panel.consult(
             context, self.catalog, scope, forgiving=forgiving, counted=counted
         )
-        return self.learner.mixture(scope, said)
+        return self.learner.mixture(scope, said, features)
 
     def _with_room(self, items: int) -> Live:
         """Return the learner, rebuilt with more room if it has none for `items`."""
@@ -192,7 +249,9 @@ class Dealer:
 
     def _changed(self) -> None:
         catalog, self.rules.plain = self.catalog, None
-        self.plain = not (self.panel.named or catalog.quotas or len(catalog) < catalog.slots)
+        self.terms = Terms(self.learner.problem.ordered, len(catalog))  # of a plain request
+        self.advised = bool(self.panel.named) or getattr(self.learner, "described", False)
+        self.plain = not (self.advised or catalog.quotas or len(catalog) < catalog.slots)
 
 
 def _check_size(problem: Problem, items: int) -> None:

@@ -1,12 +1,14 @@
 """Asking the user's policies for advice, and checking what they say."""
 
 import logging
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 
 from slatebandit.catalog import ABSENT, Catalog, as_ids, distinct
+from slatebandit.geometry.arrays import best_of
 from slatebandit.geometry.checks import feasible, finite, unlabelled
 from slatebandit.jit import Floats
 from slatebandit.learners.learner import Said
@@ -15,13 +17,17 @@ from slatebandit.learners.scope import Scope
 
 FAINT = 1e-20  # on all that was not advised, so that it can fill the slots that rules leave
 
-Policy = Callable[[Any], Any]
+Policy = Union[Callable[[Any], Any], "ByScores"]
 Policies = Sequence[Policy] | Mapping[str, Policy]
 
 
 def _read(said: Any, catalog: Catalog, problem: Problem) -> list[int] | Floats:
     """Return one policy's advice as a slate of columns, or as (rows, K) marginals."""
     slots = problem.slots
+    if type(said) in (list, tuple) and len(said) == slots and type(said[0]) in (str, int):
+        columns = list(map(catalog.column.__getitem__, said))
+        if ABSENT not in columns and len(set(columns)) == slots:
+            return columns
     shape = (slots, len(catalog)) if problem.ordered else (len(catalog),)
     if isinstance(said, str | bytes | Mapping | Set) or not hasattr(said, "__len__"):
         raise TypeError(f"{said!r:.80} is neither a list of {slots} ids nor an array {shape}")
@@ -60,6 +66,58 @@ def _fit(advice: list[int] | Floats, scope: Scope) -> list[int] | Floats:
     return scope.project(table)
 
 
+class ByScores:
+    """A policy that shows the best-scored items, the best first.
+
+    Under rules it shows the best of the items allowed, which a bare slate could not say.
+
+    Args:
+        scores: A callable that takes the context. It gives a mapping from item to score, in which
+            the items left out rank last and unknown ids are ignored, or a score for each of
+            `bandit.items`.
+
+    >>> from slatebandit import SlateBandit
+    >>> ranker = ByScores(lambda context: {"mars": 0.2, "opera": 0.7, "rates": 0.1})
+    >>> bandit = SlateBandit(["mars", "rates", "opera"], 2, algorithm="mw", policies=[ranker])
+    >>> bandit.choose(exclude=["mars"]).items
+    ('opera', 'rates')
+    """
+
+    def __init__(self, scores: Callable[[Any], Any]) -> None:
+        if not callable(scores):
+            raise TypeError(f"scores must be a callable of the context, not {scores!r:.80}")
+        self.scores = scores
+
+    def within(self, context: Any, catalog: Catalog, scope: Scope) -> list[int]:
+        """Return the best slate of a scope."""
+        said, scores = self.scores(context), np.full(len(catalog) + 1, -np.inf)
+        if isinstance(said, Mapping):
+            columns = np.fromiter(map(catalog.column.__getitem__, said), np.int64, len(said))
+            scores[columns] = finite("its scores", list(said.values()))
+        else:
+            unlabelled("its scores", said)
+            if (array := finite("its scores", said)).shape not in (
+                (len(catalog),),
+                (1, len(catalog)),
+            ):
+                raise ValueError(
+                    f"its scores have shape {array.shape}; give {len(catalog)}, one an item"
+                )
+            scores[catalog.order] = array.ravel()
+        scores, (starts, quotas) = scores[scope.columns], scope.groups
+        ranked = (
+            np.argsort(-scores, kind="stable") if scope.grouped else best_of(scores, scope.slots)
+        )
+        slate, left = [], [*quotas.tolist(), scope.slots]
+        for place in ranked:
+            if left[group := bisect_right(starts, place) - 1]:
+                left[group] -= 1
+                slate.append(int(place))
+                if len(slate) == scope.slots:
+                    break
+        return slate
+
+
 class Panel:
     """The user's policies by name; those of a sequence are named by their places."""
 
@@ -74,7 +132,7 @@ class Panel:
         for name, policy in self.named.items():
             if type(name) not in (str, int):
                 raise TypeError(f"a policy's name must be a str, not {name!r:.80}")
-            if not callable(policy):
+            if not callable(policy) and not isinstance(policy, ByScores):
                 raise TypeError(f"policy {name!r} must be a callable, not {policy!r:.80}")
         self.failures = dict.fromkeys(self.named, 0)
 
@@ -94,6 +152,9 @@ class Panel:
         said: Said = []
         for name, policy in self.named.items():
             try:
+                if isinstance(policy, ByScores):
+                    said.append(policy.within(context, catalog, scope))
+                    continue
                 advice = _read(policy(context), catalog, scope.problem)
             except Exception as error:
                 if not forgiving:

@@ -23,6 +23,7 @@ class Request(NamedTuple):
 
     bans: Bans
     eligible: list[int] | None
+    pinned: tuple[int, ...] = ()  # the slots
 
 
 class Rules:
@@ -40,7 +41,11 @@ class Rules:
         pins = self.no_pins if pinned is None else self._pins(pinned, barred, allowed)
         if allowed is None and barred.count(ABSENT) == len(barred):
             return None
-        return Request(Bans(pins, np.array(barred, np.int64)), allowed)
+        return Request(
+            Bans(pins, np.array(barred, np.int64)),
+            allowed,
+            tuple(sorted(map(int, pinned))) if pinned else (),
+        )
 
     def scope(self, request: Request | None, problem: Problem) -> Scope:
         """Return what the rules and the quotas leave to choose, or name their conflict."""
@@ -51,7 +56,7 @@ class Rules:
             )
         if request is None and self.plain:
             return self.plain
-        bans, eligible = request or (Bans(self.no_pins, self.no_pins[:0]), None)
+        bans, eligible, _ = request or Request(Bans(self.no_pins, self.no_pins[:0]), None)
         if eligible is None:
             kept = np.ones(problem.items + 1, np.bool_)
             kept[bans.barred] = kept[ABSENT] = False

@@ -3,6 +3,7 @@
 import json
 import operator
 import zlib
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -11,10 +12,27 @@ from typing import Any, overload
 import msgspec
 import numpy as np
 
+from slatebandit.features import is_packed
 from slatebandit.jit import Floats, Ints
 
 Id = str | int
 FORMAT = 1  # of a slate as JSON
+
+
+class Terms(msgspec.Struct, frozen=True, gc=False):
+    """What a draw was free to do, which a log records.
+
+    Attributes:
+        ordered: Whether a propensity is that of the slot, or of the whole slate.
+        candidates: How many items each slot without a pin could have shown.
+        pinned: The slots with a pin.
+        ruled: Whether any rule or quota narrowed the draw.
+    """
+
+    ordered: bool
+    candidates: int
+    pinned: tuple[int, ...] = ()
+    ruled: bool = False
 
 
 class Slate(msgspec.Struct, frozen=True):
@@ -29,7 +47,8 @@ class Slate(msgspec.Struct, frozen=True):
         number: Its place in that sequence.
         advice: Each policy's chance for each item shown, policy by policy.
         context: What was passed to `choose`.
-        ruled: Whether rules or quotas narrowed the draw.
+        terms: What the draw was free to do.
+        features: The context as the built-in model read it, packed.
     """
 
     items: tuple[Id, ...]
@@ -37,9 +56,10 @@ class Slate(msgspec.Struct, frozen=True):
     bandit: str
     stream: str
     number: int
-    advice: tuple[float, ...] = ()
-    context: Any = None
-    ruled: bool = False
+    advice: tuple[float, ...]
+    context: Any
+    terms: Terms
+    features: bytes
 
     @property
     def id(self) -> str:
@@ -61,6 +81,8 @@ class Slate(msgspec.Struct, frozen=True):
         Arrays in the context become lists, and objects that JSON cannot hold become null.
         """
         fields = {"format": FORMAT, **msgspec.structs.asdict(self), "check": self._check()}
+        fields["terms"] = msgspec.structs.asdict(self.terms)
+        fields["features"] = b64encode(self.features).decode()
         return json.dumps(fields, separators=(",", ":"), skipkeys=True, default=_plain)
 
     @classmethod
@@ -81,7 +103,7 @@ class Slate(msgspec.Struct, frozen=True):
                 or not 0 <= slate.number < 2**62
             ):
                 raise ValueError("its advice or its number is out of range")
-            if fields["check"] != slate._check():
+            if fields["check"] != slate._check() or not is_packed(slate.features):
                 raise ValueError("it was altered since")
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -122,7 +144,8 @@ class Slates:
     stream: str = field(repr=False)
     first: int = field(repr=False)
     contexts: Sequence[Any] | None = field(repr=False)
-    ruled: bool = field(repr=False)
+    terms: Terms = field(repr=False)
+    features: Sequence[bytes] = field(repr=False)  # one for each slate, or none at all
     columns: Ints = field(repr=False)  # where the catalogue kept the items,
     layout: object = field(repr=False)  # and a token that it keeps until they move
 
@@ -147,7 +170,8 @@ class Slates:
             range(self.first, self.first + len(self)),
             _rows(self.chances[:, 1:]),
             self.contexts or repeat(None),
-            repeat(self.ruled),
+            repeat(self.terms),
+            self.features or repeat(b""),
         )
 
     @overload
@@ -160,7 +184,14 @@ class Slates:
             if step != 1:
                 raise ValueError(f"slates are sliced with step 1, not {step}; index them singly")
             contexts = None if self.contexts is None else self.contexts[rows]
-            origin = self.bandit, self.stream, self.first + start, contexts, self.ruled
+            origin = (
+                self.bandit,
+                self.stream,
+                self.first + start,
+                contexts,
+                self.terms,
+                self.features[rows],
+            )
             return Slates(
                 self.items[rows], self.chances[rows], *origin, self.columns[rows], self.layout
             )
@@ -173,5 +204,6 @@ class Slates:
             self.first + operator.index(rows) % len(self),
             tuple(chances[len(items) :]),
             None if self.contexts is None else self.contexts[rows],
-            self.ruled,
+            self.terms,
+            self.features[rows] if self.features else b"",
         )

@@ -83,6 +83,12 @@ def decompose(marginals: ArrayLike) -> tuple[Floats, Ints]:
     return (into_subsets if len(rows) == 1 else into_rankings)(new_plan(rows, slots), rows.shape[1])
 
 
+def best_of(values: Floats, count: int) -> Ints:
+    """Return the places of the `count` largest values, the largest first."""
+    top = np.argpartition(-values, count - 1)[:count]
+    return top[np.lexsort((top, -values[top]))]
+
+
 def best_slate(rewards: ArrayLike, slots: int | None = None) -> Ints:
     """Return the slate with the largest total reward: a subset best first, or a ranking by slot.
 
@@ -93,8 +99,7 @@ def best_slate(rewards: ArrayLike, slots: int | None = None) -> Ints:
     """
     rows, slots = as_rows("rewards", rewards, slots)
     if len(rows) == 1:
-        top = np.argpartition(-rows[0], slots - 1)[:slots]
-        return top[np.lexsort((top, -rows[0, top]))]
+        return best_of(rows[0], slots)
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     return np.asarray(linear_sum_assignment(rows, maximize=True)[1], np.int64)

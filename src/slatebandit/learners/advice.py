@@ -28,11 +28,11 @@ def gathered(advice: list[list[int] | Floats], slots: int, shape: tuple[int, int
 
 
 @kernel
-def mix(advice: Advice, weights: Floats, marginals: Floats) -> None:
-    """Add each policy's marginals, times its weight, to (rows, items) `marginals`."""
+def mix(advice: Advice, weights: Floats, share: float, marginals: Floats) -> None:
+    """Add each policy's marginals, times its weight and `share`, to (rows, items) `marginals`."""
     rows, items = marginals.shape
     for policy in range(len(weights)):
-        slate, weight = advice.slates[policy], weights[policy]
+        slate, weight = advice.slates[policy], share * weights[policy]
         if slate[0] >= 0:
             for slot in range(len(slate)):
                 marginals[min(slot, rows - 1), slate[slot]] += weight

@@ -1,5 +1,6 @@
 """The default learner: the forecaster, played as one policy inside the guard."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,17 +10,21 @@ from slatebandit.geometry.narrowing import OPEN, new_journal
 from slatebandit.geometry.plan import empty_plan, marginals
 from slatebandit.geometry.tree import new_tree
 from slatebandit.jit import Floats, Ints, unchecked
+from slatebandit.learners import blend as blending
 from slatebandit.learners import guard as guarding
 from slatebandit.learners import lineup as lining
 from slatebandit.learners import rounds as playing
-from slatebandit.learners.advice import Advice, gathered, mix
+from slatebandit.learners.advice import Advice, gathered
+from slatebandit.learners.context.model import ContextModel
 from slatebandit.learners.forecast import forecaster as forecasting
 from slatebandit.learners.forecast.tally import longest_wait
 from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
-from slatebandit.learners.rounds import FIXED, FORECASTER
+from slatebandit.learners.rounds import BLEND, FIXED, MEMBERS
 from slatebandit.learners.scope import Bans, Scope
 from slatebandit.learners.settings import Settings
+
+SINGLY = 0.005  # the policies' own share of the guard's prior; the blend has the rest
 
 _apply_bans, _lift_bans = unchecked(playing.apply_bans), unchecked(playing.lift_bans)
 _renew, _seat = unchecked(forecasting.renew), unchecked(lining.seat)
@@ -61,15 +66,30 @@ class Beliefs(NamedTuple):
 class Guarded:
     """Feedback is counted as it comes. The plan follows it at each renewal."""
 
-    own_policies: tuple[str, ...] = ("fixed slates", "forecaster")
-    stored: tuple[str, ...] = ("guard", "forecaster", "lineup", "rounds", "gamma", "eta", "wear")
-    forgiving, totals = True, False
+    own_policies: tuple[str, ...] = ("fixed slates", "forecaster", "context")
+    stored: tuple[str, ...] = (
+        "guard",
+        "forecaster",
+        "lineup",
+        "blend",
+        "personal",
+        "described",
+        "rounds",
+        "gamma",
+        "eta",
+        "wear",
+    )
+    forgiving, totals, plain_advisers = True, False, 1
 
     def __init__(self, problem: Problem, terms: guarding.Terms) -> None:
-        self.problem, self.terms, self.advisers = problem, terms, 1 + problem.policies
+        self.problem, self.terms, self.advisers = problem, terms, MEMBERS + 1 + problem.policies
         room, slots, policies = max(problem.items, problem.room), problem.slots, problem.policies
-        trust = np.append(policies or 1, np.ones(policies))
-        self.guard = guarding.new_guard(problem, terms, trust / trust.sum())
+        self.blend = blending.new_blend(policies)
+        trust = np.append(1 - SINGLY, SINGLY * self.blend.weights)
+        self.guard = guarding.new_guard(problem, terms, trust)
+        self.personal: ContextModel | None = None
+        self.described = False  # whether any item has features
+        self._tables: tuple[Floats, Floats] | None = None
         self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
         self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
         self.rounds = 0
@@ -94,43 +114,73 @@ class Guarded:
         plan, weights, items = self.guard.plan, self.guard.weights, self.problem.items
         playing.play(plan, self.lineup, weights, items, self.gamma, key, first, slates, chances)
 
-    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
-        """Draw under `bans`, or return False."""
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
+        """Draw under `bans` and return how many items were allowed, or return 0."""
         items = self.problem.items
         return playing.play_without(
             self._narrowing, items, self.gamma, bans, key, first, slates, chances
         )
 
-    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
-        """Return the marginals for any request, and the forecaster's and the policies' advice."""
-        advice = gathered([self._forecast(scope), *said], scope.slots, scope.shape)
-        weights, table = self.guard.weights, self.gamma * scope.uniform
-        if scope.ruled:
-            mix(advice, (1 - self.gamma) * self.guard.among, table)
-        else:
-            mix(advice, (1 - self.gamma) * weights[FORECASTER:], table)
-            table += (1 - self.gamma) * weights[FIXED] * marginals(self.guard.plan, scope.shape[1])
+    def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
+        """Return the marginals for any request, and the advice of the blend and its members."""
+        forecast, rest = self._ruled(scope) if scope.ruled else self._unruled(scope)
+        weights = self.guard.among if scope.ruled else self.guard.weights[BLEND:]
+        if not (said or features or self.described):
+            table = rest + (1 - self.gamma) * weights.sum() * forecast
+            return table, gathered([forecast], scope.slots, scope.shape)
+        personal = forecast
+        if features or self.described:
+            appraised = self._model().appraise(features, scope.columns, self.forecaster)
+            personal = self._rank(scope, *appraised)
+        advice, table = (
+            gathered([rest, forecast, personal, *said], scope.slots, scope.shape),
+            rest.copy(),
+        )
+        playing.combine(advice, self.blend.weights, weights, 1 - self.gamma, table)
         return table, advice
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+    def learn(
+        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+    ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         self.rounds += len(slates)
-        problem = self.problem
+        problem, state = self.problem, self.forecaster
         due = playing.hear(
-            self.forecaster.tally, self.guard, problem, slates, chances, rewards, ruled
+            state.tally,
+            self.guard,
+            self.blend,
+            self.gamma,
+            problem,
+            slates,
+            chances,
+            rewards,
+            ruled,
         )
+        if moved := self.described or any(features):
+            scaled, model = (rewards - problem.low) / (problem.high - problem.low), self._model()
+            for t in range(len(slates)):
+                model.learn(features[t] if features else b"", slates[t], scaled[t], state)
         if due:
             self._renew()
             before = self.eta
             self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)
+            if self.personal or problem.policies:
+                blending.remix(self.blend, self.rounds)
             self._replan(afresh=self.eta != before)
-        return due
+        return due or moved
+
+    def describe(self, column: int, features: bytes) -> None:
+        """Give an item its features."""
+        self._model().describe(column, features)
+        self.described = True
 
     def add(self) -> None:
         """Start a new item from how recent new items did."""
         state, column = self.forecaster, self.problem.items
         self.problem = self.problem._replace(items=column + 1)
         _forecast_add(state, column)
+        if self.personal:
+            self.personal.describe(column, b"")
         guarding.enter(self.guard, column, self.eta)
         lining.join(self.lineup, state.score, state.steepness, column)
         self.wear += 16 / column
@@ -140,6 +190,8 @@ class Guarded:
         last = self.problem.items - 1
         self.problem = self.problem._replace(items=last)
         _forecast_remove(self.forecaster, column, last)
+        if self.personal:
+            self.personal.remove(column, last)
         guarding.retire(self.guard, column, last, self.problem.slots)
         self.wear += 16 / last + lining.leave(self.lineup, column, last) * 2 / lining.SPARE
 
@@ -151,10 +203,19 @@ class Guarded:
         else:
             self._line_up()
         guarding.reweigh(self.guard, items, slots, self.eta, False)
+        self._tables = None
 
     def policy_weights(self) -> Floats:
-        """Return the guard's weights."""
-        return self.guard.weights
+        """Return the guard's weights, with the blend's shared out among its members."""
+        weights = self.guard.weights
+        members = weights[MEMBERS:] + weights[BLEND] * self.blend.weights
+        if self.personal is None:  # it has only ever advised what the forecaster did
+            members[:2] = members[:2].sum(), 0
+        return np.append(weights[FIXED], members)
+
+    def revive(self, attribute: str) -> ContextModel:
+        """Make the one stored attribute that may be None."""
+        return self._model()
 
     def beliefs(self) -> Beliefs:
         """Return what the forecaster believes, for rewards scaled to [0, 1]."""
@@ -164,7 +225,7 @@ class Guarded:
         """Bound the expected regret after `rounds` that are learnt in batches of `delay`."""
         problem = self.problem
         delay += int(longest_wait(problem.items, problem.slots))
-        least = self.guard.prior[FORECASTER:].min()
+        least = self.guard.prior[BLEND:].min()
         return (problem.high - problem.low) * guarding.bound(
             problem, self.terms, least, rounds, delay
         )
@@ -186,18 +247,31 @@ class Guarded:
         _seat(self.lineup.seating, self.forecaster.attention.orders, self._no_pins, informed)
         self._line_up()
         guarding.reweigh(self.guard, self.problem.items, self.problem.slots, self.eta, afresh)
+        self._tables = None
 
-    def _forecast(self, scope: Scope) -> Floats:
-        """Return the forecaster's marginals, as `draw` or `draw_without` would play them."""
-        items, state = self.problem.items, self.forecaster
-        if not scope.ruled:
-            return _table(self.lineup, scope)
+    def _model(self) -> ContextModel:
+        """Return the context model, which is made when features first come."""
+        if self.personal is None:
+            self.personal = ContextModel(self.problem)
+        return self.personal
+
+    def _unruled(self, scope: Scope) -> tuple[Floats, Floats]:
+        """Return the forecaster's marginals, and the share of those that no policy advises."""
+        if self._tables is None:
+            fixed = (1 - self.gamma) * self.guard.weights[FIXED]
+            rest = self.gamma * scope.uniform + fixed * marginals(self.guard.plan, scope.shape[1])
+            self._tables = _table(self.lineup, scope), np.ascontiguousarray(rest)
+        return self._tables
+
+    def _ruled(self, scope: Scope) -> tuple[Floats, Floats]:
+        """Return the same under rules, with the forecaster as `draw_without` would play it."""
+        items, state, rest = self.problem.items, self.forecaster, self.gamma * scope.uniform
         if scope.bans and _apply_bans(self._narrowing, items, scope.bans)[0]:
             try:
-                return _table(self._narrowing.lineup, scope)
+                return _table(self._narrowing.lineup, scope), rest
             finally:
                 _lift_bans(self._narrowing, items, scope.bans)
-        return self._rank(scope, state.score[scope.columns], state.steepness[scope.columns])
+        return self._rank(scope, state.score[scope.columns], state.steepness[scope.columns]), rest
 
     def _rank(self, scope: Scope, score: Floats, steepness: Floats) -> Floats:
         """Return the marginals of a lineup of the scope's own items."""

@@ -4,6 +4,7 @@ docs/comband.md has the rule and the proof.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -130,6 +131,7 @@ class SubsetWeights:
     def __init__(self, problem: Problem, settings: ComBand, horizon: int | None) -> None:
         items, slots = problem.items, problem.slots
         self.problem, self.settings, self.advisers = problem, settings, -(-items // slots)
+        self.plain_advisers = self.advisers
         self.divergence = math.log(math.comb(items, slots))
         # Below this horizon γ would pass ½, and the bound would exceed any possible regret.
         self.first_horizon = max(horizon or 1, 4 * items * self.divergence / 3)
@@ -149,7 +151,7 @@ class SubsetWeights:
         gamma = self.settings.gamma or tuned
         return gamma, self.settings.eta or 2 * gamma / (self.problem.slots * items)
 
-    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+    def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the (1, K) marginals of the next draw; it takes no rules and no advice."""
         self._plan()
         return self._marginals[None].copy(), gathered(said, scope.slots, scope.shape)
@@ -160,7 +162,9 @@ class SubsetWeights:
         _play(self._take, self._taken, self._marginals, self._gamma, key, first, slates, chances)
         _carry(self._factor, self._scratch, slates, chances)
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+    def learn(
+        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+    ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         _credit(self.gains, self.problem, chances, rewards)
         self.rounds += len(slates)

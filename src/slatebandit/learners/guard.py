@@ -90,6 +90,8 @@ def _touch(guard: Guard, column: int) -> None:
 def credit(guard: Guard, slate: Ints, chances: Floats, rewards: Floats, ruled: bool) -> None:
     """Add one round's estimated rewards to G. `chances` is the propensities, then the advice.
 
+    Policies past its last row advised the same as that.
+
     Rewards count from their row's recent level. That moves every comparator alike, and takes
     away most of the noise when rewards are common. Under rules the fixed slates sit the round
     out, and policies gain only what they earn beyond the slate shown.
@@ -101,12 +103,11 @@ def credit(guard: Guard, slate: Ints, chances: Floats, rewards: Floats, ruled: b
             if not ruled:
                 guard.gains[slate[slot], min(slot, last)] += estimate
                 _touch(guard, slate[slot])
-            for policy in range(1, len(chances)):
-                guard.earned[policy] += estimate * (
-                    chances[policy, slot] - ruled * chances[0, slot]
-                )
+            for policy in range(1, len(guard.earned)):
+                advised = chances[min(policy, len(chances) - 1), slot]
+                guard.earned[policy] += estimate * (advised - ruled * chances[0, slot])
     for slot in range(len(slate)):  # afterwards, so that no estimate depends on its own round
-        if rewards[slot] >= 0:
+        if rewards[slot] >= 0 and slate[slot] >= 0 and not (ruled and chances[0, slot] == 1):
             level[min(slot, last)] += LEVELLING * (rewards[slot] - level[min(slot, last)])
 
 

@@ -1,5 +1,6 @@
 """What the bandit asks of a learner."""
 
+from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from slatebandit.jit import Floats, Ints
@@ -15,11 +16,13 @@ class Learner(Protocol):
 
     `slates` holds (n, s) columns, and −1 for an item that has left. `chances` is
     (n, 1 + advisers, s): the propensities, then what each adviser advised for the items shown.
-    `rewards` is (n, s), with NaN for a slot that was not seen.
+    `rewards` is (n, s), with NaN for a slot that was not seen. `features` is each round's packed
+    context, or empty.
     """
 
     problem: Problem
     advisers: int
+    plain_advisers: int  # the same, in a round with no features and no policies of the user's
     forgiving: bool  # whether a policy that fails advises uniform play, rather than raising
     totals: bool  # whether only a slate's total is seen; it then comes spread evenly over the slots
     own_policies: tuple[str, ...]  # the names of the policies that it brings itself
@@ -28,10 +31,12 @@ class Learner(Protocol):
     def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`, for requests with no rules or advice."""
 
-    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+    def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the advice of all its advisers."""
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+    def learn(
+        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+    ) -> bool:
         """Learn from some rounds, `ruled` if drawn under rules; say whether the plan moved."""
 
     def policy_weights(self) -> Floats:
@@ -45,8 +50,11 @@ class Learner(Protocol):
 class Live(Learner, Protocol):
     """A learner that also follows rules and a changing catalogue, of at least s items."""
 
-    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
-        """Draw as `mixture` would under `bans`, without visiting every item; or return False."""
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
+        """Draw as `mixture` would under `bans`, without visiting every item.
+
+        Return how many items were allowed, or 0 if it could not draw this way.
+        """
 
     def add(self) -> None:
         """Start a new last column, for which there is room. Call `mend` after the last edit."""

@@ -5,6 +5,7 @@ of rankings or, when there are policies, on the policies: the subsets of one.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -164,7 +165,7 @@ def _play_without(
     first: int,
     slates: Ints,
     chances: Floats,
-) -> bool:
+) -> int:
     """Draw from the weights' projection onto the slates that `bans` allow."""
     allowed = items - mark(bans.barred, view.sampler.taken, True)
     slots = open_slots(bans.pins, items, allowed)
@@ -179,14 +180,15 @@ def _play_without(
         undo(view.tree, journal)
         seat_pins(bans.pins, slots, slates, chances)
     mark(bans.barred, view.sampler.taken, False)
-    return slots > 0
+    return allowed if slots else 0
 
 
 @kernel
-def _follow_level(level: float, rewards: Floats) -> float:
+def _follow_level(level: float, slates: Ints, chances: Floats, rewards: Floats) -> float:
+    """Move the level by the slots that were seen, and not pinned, and whose items remain."""
     for t in range(len(rewards)):
-        for reward in rewards[t]:
-            if reward == reward:
+        for slot, reward in enumerate(rewards[t]):
+            if reward == reward and slates[t, slot] >= 0 and chances[t, 0, slot] < 1:
                 level += LEVELLING * (reward - level)
     return level
 
@@ -203,6 +205,7 @@ class MultiplicativeWeights:
 
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
         self.problem, self.tuning, self.advisers = problem, tuning, problem.policies
+        self.plain_advisers = self.advisers
         self.first_horizon = self.horizon = float(tuning.first_horizon(problem, horizon))
         self.rounds, self.count = 0, problem.policies or problem.items
         self.level = problem.low  # the recent mean reward under rules
@@ -226,24 +229,26 @@ class MultiplicativeWeights:
         """Fill in the slates numbered from `first`."""
         _play(self.plan, self.count, self.rates.gamma, key, first, slates, chances)
 
-    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> bool:
-        """Draw under `bans`, or return False."""
+    def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
+        """Draw under `bans` and return how many items were allowed, or return 0."""
         return _play_without(
             *self._view, self.count, self.rates.gamma, bans, key, first, slates, chances
         )
 
-    def mixture(self, scope: Scope, said: Said) -> tuple[Floats, Advice]:
+    def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the policies' advice."""
         advice, gamma = gathered(said, scope.slots, scope.shape), self.rates.gamma
         table = gamma * scope.uniform
         if said:
-            mix(advice, (1 - gamma) * self.policy_weights(), table)
+            mix(advice, self.policy_weights(), 1 - gamma, table)
         else:
             weights = self.plan.scale[scope.rows, None] * scope.gather(leaves(self.plan.tree))
             table += (1 - gamma) * (scope.project(weights) if scope.ruled else weights)
         return table, advice
 
-    def learn(self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool) -> bool:
+    def learn(
+        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+    ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved.
 
         Under rules, rewards count from their recent level, so the items barred keep pace.
@@ -252,7 +257,7 @@ class MultiplicativeWeights:
         if ruled:
             rates, self.level = (
                 Rates(rates.eta, self.level, *rates[2:]),
-                _follow_level(self.level, rewards),
+                _follow_level(self.level, slates, chances, rewards),
             )
         moved = _update(self.plan, self.count, rates, slates, chances, rewards)
         self.rounds += len(slates)

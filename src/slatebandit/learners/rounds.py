@@ -1,4 +1,8 @@
-"""The default learner's rounds: drawing from its plans, and counting what comes back."""
+"""The default learner's rounds: drawing from its plans, and counting what comes back.
+
+With no features and no policies of the user's, every policy advises what the forecaster does. Such
+a round is *plain*, and carries that one row of advice.
+"""
 
 from typing import NamedTuple
 
@@ -6,13 +10,15 @@ from slatebandit.geometry.chance import branch, draw_uniform, uniform
 from slatebandit.geometry.narrowing import Journal, mark, open_slots, seat_pins
 from slatebandit.geometry.plan import Plan, draw_mixed, planned
 from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
+from slatebandit.learners.advice import Advice, mix
+from slatebandit.learners.blend import Blend, witness
 from slatebandit.learners.forecast.tally import Tally, close_rounds, record
 from slatebandit.learners.guard import Guard, credit
 from slatebandit.learners.lineup import Lineup, draw_lineup, lineup_chance, narrow, seat, widen
 from slatebandit.learners.problem import Problem
 from slatebandit.learners.scope import Bans
 
-FIXED, FORECASTER = range(2)  # places in the guard's weights; other policies follow
+FIXED, BLEND, MEMBERS = range(3)  # places in the guard's weights; the blend's members are last
 
 
 class Narrowing(NamedTuple):
@@ -41,7 +47,7 @@ def play(
     chances: Floats,
 ) -> None:
     """Draw each slate from the forecaster, the guard's own plan, or uniformly."""
-    forecast, rows = (1 - gamma) * weights[FORECASTER], len(plan.scale)
+    forecast, rows = (1 - gamma) * (1 - weights[FIXED]), len(plan.scale)
     fixed = (1 - gamma) * weights[FIXED]
     for t in range(len(slates)):
         seed, slate = branch(key, first + t), slates[t]
@@ -51,7 +57,7 @@ def play(
             draw_mixed(plan, items, gamma / (gamma + fixed), branch(seed, 1), slate)
         for slot in range(len(slate)):
             row = min(slot, rows - 1)
-            advised = chances[t, FORECASTER, slot] = lineup_chance(lineup, row, slate[slot])
+            advised = chances[t, BLEND, slot] = lineup_chance(lineup, row, slate[slot])
             rest = fixed * planned(plan, row, slate[slot]) + gamma * plan.demand[row] / items
             chances[t, 0, slot] = min(1.0, forecast * advised + rest)
 
@@ -89,11 +95,11 @@ def play_without(
     first: int,
     slates: Ints,
     chances: Floats,
-) -> bool:
-    """Draw each slate from the forecaster's narrowed plan, or uniformly; say if that could be."""
+) -> int:
+    """Draw from the forecaster's narrowed plan, or uniformly; return the items allowed, or 0."""
     slots, allowed = apply_bans(narrowing, items, bans)
     if not slots:
-        return False
+        return 0
     view, ordered = narrowing.lineup, narrowing.orders.shape[1] > 1
     floor = gamma * (1 if ordered else slots) / allowed
     for t in range(len(slates)):
@@ -103,13 +109,11 @@ def play_without(
         else:
             draw_lineup(view, branch(seed, 1), slate)
         for slot in range(slots):
-            advised = chances[t, FORECASTER, slot] = lineup_chance(
-                view, slot * ordered, slate[slot]
-            )
+            advised = chances[t, BLEND, slot] = lineup_chance(view, slot * ordered, slate[slot])
             chances[t, 0, slot] = min(1.0, (1 - gamma) * advised + floor)
     lift_bans(narrowing, items, bans)
     seat_pins(bans.pins, slots, slates, chances)
-    return True
+    return allowed
 
 
 @unchecked
@@ -117,6 +121,8 @@ def play_without(
 def hear(
     tally: Tally,
     guard: Guard,
+    blend: Blend,
+    gamma: float,
     problem: Problem,
     slates: Ints,
     chances: Floats,
@@ -131,4 +137,23 @@ def hear(
             if reward >= 0 and slates[t, slot] >= 0:
                 record(tally, slates[t, slot], slot * problem.ordered, reward)
         credit(guard, slates[t], chances[t], scaled, ruled)
+        if chances.shape[1] > MEMBERS:
+            witness(
+                blend,
+                gamma * (1 if problem.ordered else problem.slots) / problem.items,
+                chances[t],
+                scaled,
+            )
     return close_rounds(tally, len(slates), problem.items, problem.slots)
+
+
+@unchecked
+@kernel
+def combine(advice: Advice, blend: Floats, weights: Floats, share: float, table: Floats) -> None:
+    """Write the blend's advice over the first policy's, and add the guard's mixture to `table`."""
+    members, blended = Advice(advice.slates[1:], advice.tables), advice.tables[0]
+    for row in range(len(table)):
+        for item in range(table.shape[1]):
+            blended[row, item] = 0.0
+    mix(members, blend, 1.0, blended)
+    mix(advice, weights, share, table)
