@@ -147,20 +147,19 @@ def churning(arena, rng, periods, oldest, items=200, leaving=4, half_life=25):
 
 
 def churn(arena, seeds):
-    for batch, periods in ((100, 500), (1000, 150)):
-        for oldest in (True, False):
-            made = [churning(arena, np.random.default_rng(seed), periods, oldest) for seed in seeds]
-            worlds = [(rates, batch, no_rule, replaced) for rates, replaced in made]
-            new = np.concatenate([np.take_along_axis(r, np.array(p), axis=1) for r, p in made])
-            weight = new.mean() * (1 - new.mean()) / new.var() - 1
-            prior = weight * new.mean(), weight * (1 - new.mean())
-            ours = score(Ours, worlds)
-            yield [
-                f"{'The oldest' if oldest else 'Any'} leave; {batch:,} rounds a period",
-                f"{ours:,.0f}",
-                *compared(ours, *best_thompson(worlds)),
-                *compared(ours, *best_thompson(worlds, prior=prior)),
-            ]
+    for oldest, batch, periods in ((True, 100, 500), (False, 100, 500), (True, 1000, 150)):
+        made = [churning(arena, np.random.default_rng(seed), periods, oldest) for seed in seeds]
+        worlds = [(rates, batch, no_rule, replaced) for rates, replaced in made]
+        new = np.concatenate([np.take_along_axis(r, np.array(p), axis=1) for r, p in made])
+        weight = new.mean() * (1 - new.mean()) / new.var() - 1
+        prior = weight * new.mean(), weight * (1 - new.mean())
+        ours = score(Ours, worlds)
+        yield [
+            f"{'The oldest' if oldest else 'Any'} leave; {batch:,} rounds a period",
+            f"{ours:,.0f}",
+            *compared(ours, *best_thompson(worlds)),
+            *compared(ours, *best_thompson(worlds, prior=prior)),
+        ]
 
 
 def microseconds(step, seconds=0.5):

@@ -118,13 +118,16 @@ def test_an_id_that_was_never_opened_is_unknown():
         ([1, "1", 0], "must be a number"),
         ([1, 1], "2 rewards came for 3 slots"),
         ({"pluto": 1}, "'pluto' has a reward but is not on the slate"),
+        ({7: 2}, "outside reward_range"),
+        ({7: math.nan}, "nan"),
+        ({7.0: 1}, "must be a str or an int"),
         (1, "a list by slot or a mapping by item"),
     ],
 )
 def test_bad_rewards_are_refused_at_once_and_change_nothing(rewards, cause):
     shop = make()
     with pytest.raises((ValueError, TypeError), match=cause):
-        shop.reward(shop.choose(now=0).id, rewards, 1)
+        shop.reward(shop.choose(pinned={0: 7}, now=0).id, rewards, 1)
     assert shop.close(10)[0].rewards == [0, 0, 0]
 
 

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from enum import StrEnum
 from heapq import heappop, heappush
-from itertools import chain, repeat
+from itertools import chain
 from numbers import Real
 from typing import Any, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from slatebandit import storage
 from slatebandit.bandit import SlateBandit
 from slatebandit.catalog import as_ids
 from slatebandit.geometry.checks import whole
-from slatebandit.jit import Floats
 from slatebandit.policies import Policies
 from slatebandit.rewards import Rewards, by_slot, by_total
 from slatebandit.rules import Ids, Pins
@@ -64,8 +64,8 @@ def _merged(held: float, sent: float) -> float:
     return sent if held == SILENT else held
 
 
-def _flat(rows: Iterable[tuple[float, ...]]) -> Floats:
-    return np.fromiter(chain.from_iterable(rows), float)
+def _in_rows(values: list[Any], width: int) -> Iterator[tuple[Any, ...]]:
+    return zip(*[iter(values)] * width, strict=True)
 
 
 def _seconds(name: str, value: object) -> float:
@@ -110,7 +110,6 @@ class Window:
             )
         self._totals = bandit._dealer.learner.totals
         self._silence = (SILENT,) * (1 if self._totals else bandit.slots)
-        self._shape = bandit.slots, bandit._chances.size
         self._rounds: dict[str, _Open] = {}
         self._queue: list[_Open] = []  # a heap
         self._turns = 0
@@ -177,10 +176,7 @@ class Window:
         if slate.bandit != self._bandit._id:
             raise ValueError("another bandit drew this slate; open it in that one's window")
         slates, now = [slate] if isinstance(slate, Slate) else list(slate), _moment(now)
-        if isinstance(slate, Slate) and self._shape != (
-            len(slate.items),
-            len(slate.propensities) + len(slate.advice),
-        ):
+        if isinstance(slate, Slate) and len(slate.items) != self._bandit.slots:
             raise ValueError(f"slate {slate.id} was altered; pass it on as it came")
         with (stream := self._bandit._stream).lock:
             self._check_room(len(slates))
@@ -234,6 +230,11 @@ class Window:
         if self._totals:
             by_total(rewards, items, self._range)
             return [float(rewards)]
+        if type(rewards) is dict and len(rewards) == 1:  # one plain click needs no more than this
+            ((item, reward),), (low, high) = rewards.items(), self._range
+            plain = type(item) in (str, int) and type(reward) in (int, float)
+            if plain and item in items and low <= reward <= high:
+                return [float(reward) if shown == item else SILENT for shown in items]
         values = map(float, by_slot(rewards, items, self._range))
         if not isinstance(rewards, Mapping):
             return values
@@ -284,23 +285,20 @@ class Window:
         """Return a copy of the state as JSON data and arrays, for a store of your own."""
         with self._bandit._stream.lock:
             (settings, arrays), (slates, closes, held) = self._bandit.snapshot(), self._waiting()
-        # Field by field, which is many times quicker than a JSON text for each slate.
+        # MessagePack is many times quicker than `to_json`, but holds neither every id nor context.
+        packed = msgspec.msgpack.encode([replace(s, items=(), context=None) for s in slates])
         own = {
             "seconds": self._seconds,
             "items": [item for slate in slates for item in slate.items],
-            "streams": [slate.stream for slate in slates],
             "contexts": [
                 None if slate.context is None else json.loads(slate.to_json())["context"]
                 for slate in slates
             ],
         }
         return {"bandit": settings, "window": own}, arrays | {
-            "window.propensities": _flat(slate.propensities for slate in slates),
-            "window.advice": _flat(slate.advice for slate in slates),
-            "window.numbers": np.array([slate.number for slate in slates], np.int64),
-            "window.ruled": np.array([slate.ruled for slate in slates], bool),
+            "window.slates": np.frombuffer(packed, np.uint8),
             "window.closes": np.array(closes, float),
-            "window.held": _flat(held),
+            "window.held": np.fromiter(chain.from_iterable(held), float),
         }
 
     @classmethod
@@ -311,27 +309,18 @@ class Window:
         if "window" not in settings:
             raise ValueError("this holds a bandit alone; use Window(SlateBandit.load(…), seconds)")
         bandit, own = SlateBandit.restore(settings["bandit"], arrays, policies), settings["window"]
-        window, closes = cls(bandit, own["seconds"]), arrays["window.closes"].tolist()
-
-        def by_round(values: list[Any]) -> Iterator[tuple[Any, ...]]:
-            if not values:
-                return repeat(())
-            return zip(*[iter(values)] * (len(values) // len(closes)), strict=True)
-
-        slates = map(
-            Slate,
-            by_round(own["items"]),
-            by_round(arrays["window.propensities"].tolist()),
-            repeat(bandit._id),
-            own["streams"],
-            arrays["window.numbers"].tolist(),
-            by_round(arrays["window.advice"].tolist()),
+        window = cls(bandit, own["seconds"])
+        silence = window._silence
+        for slate, items, context, closes, held in zip(
+            msgspec.msgpack.decode(arrays["window.slates"].data, type=list[Slate]),
+            _in_rows(own["items"], bandit.slots),
             own["contexts"],
-            arrays["window.ruled"].tolist(),
-        )
-        held, silence = by_round(arrays["window.held"].tolist()), window._silence
-        for slate, moment, rewards in zip(slates, closes, held, strict=False):
-            window._hold(slate, moment, silence if rewards == silence else rewards)
+            arrays["window.closes"].tolist(),
+            _in_rows(arrays["window.held"].tolist(), len(silence)),
+            strict=True,
+        ):
+            slate = replace(slate, items=items, context=context)
+            window._hold(slate, closes, silence if held == silence else held)
         return window
 
     def __getstate__(self) -> tuple[Any, ...]:
