@@ -1,29 +1,97 @@
 """The contextual model, as the default learner calls it."""
 
-from slatebandit.jit import Floats, Ints
+import numpy as np
+
+from slatebandit.features import NUMBER, RECORD
+from slatebandit.jit import Floats, Ints, unchecked
+from slatebandit.learners.context import regression
+from slatebandit.learners.context.items import FRESH, new_items, restate, thinned
+from slatebandit.learners.context.terms import VIEWS, new_census
 from slatebandit.learners.forecast.forecaster import Forecaster
 from slatebandit.learners.problem import Problem
 
+_appraise, _learn = unchecked(regression.appraise), unchecked(regression.learn)
+_restate = unchecked(restate)
+
 
 class ContextModel:
-    """Follows the forecaster until the features have shown that they predict rewards."""
+    """Follows the forecaster until the features have shown that they predict rewards better."""
 
-    stored: tuple[str, ...] = ()
+    stored: tuple[str, ...] = ("state", "census", "width", "items", "removed", "described", "stale")
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.slots = problem.slots
+        self.state, self.census = regression.new_regression(), new_census()
+        self.items = new_items(max(problem.items, problem.room), 0)
+        self.removed = 0
+        self.described = 0  # no column from this one on has features
+        self.stale = 0  # descriptions since all items' terms were worked out
+
+    @property
+    def width(self) -> int:
+        """The most terms that an item can hold. It is restored before `items`, to make room."""
+        return self.items.terms.shape[1]
+
+    @width.setter
+    def width(self, width: int) -> None:
+        wider = new_items(len(self.items.keys), width)
+        for old, new in zip(self.items, wider, strict=True):
+            new[tuple(map(slice, old.shape))] = old
+        self.items = wider
 
     def describe(self, column: int, features: bytes) -> None:
         """Give a column, new or not, its item's features."""
+        self.items.sizes[column] = 0
+        if not features:
+            return
+        records = thinned(np.frombuffer(features, RECORD))
+        terms = len(records) + (VIEWS - 1) * sum(
+            kind & 3 == NUMBER for kind in records["field"].tolist()
+        )
+        if terms > self.width:
+            self.width = terms + self.width // 2
+        self.items.records[column, : len(records)] = records
+        self.items.sizes[column, 0] = len(records)
+        _restate(self.census, self.items, column, column + 1, True)
+        self.described, self.stale = max(self.described, column + 1), self.stale + 1
+        if 8 * self.stale > self.described:
+            _restate(self.census, self.items, 0, self.described, False)
+            self.stale = 0
 
     def remove(self, column: int, last: int) -> None:
         """Forget a column, and move the last one there."""
+        for array in self.items:
+            array[column] = array[last]
+        self.items.keys[last], self.items.sizes[last] = FRESH + self.removed, 0
+        self.removed, self.described = self.removed + 1, min(self.described, last)
+
+    @property
+    def informed(self) -> bool:
+        """Whether the features predict rewards. If not, `appraise` repeats the forecaster."""
+        return bool(
+            self.state.priors.telling[0]
+            and self.state.scalars[regression.LEAD] > regression.TUNE[6]
+        )
 
     def appraise(
         self, features: bytes, columns: Ints, forecaster: Forecaster
     ) -> tuple[Floats, Floats]:
         """Return the columns' scores and steepnesses in a context."""
-        return forecaster.score[columns], forecaster.steepness[columns]
+        if not self.informed:
+            return forecaster.score[columns], forecaster.steepness[columns]
+        score, steepness = np.empty(len(columns)), np.empty(len(columns))
+        records, columns = np.frombuffer(features, RECORD), np.ascontiguousarray(columns)
+        _appraise(self.state, self.items, records, columns, self.slots, score, steepness)
+        return score, steepness
 
     def learn(self, features: bytes, slate: Ints, rewards: Floats, forecaster: Forecaster) -> None:
-        """Learn from one round."""
+        """Learn from one round. A reward of NaN, or a column of −1, teaches nothing."""
+        _learn(
+            self.state,
+            self.items,
+            np.frombuffer(features, RECORD),
+            np.ascontiguousarray(slate),
+            np.ascontiguousarray(rewards),
+            forecaster.filters.mean,
+            forecaster.attention.of_slot,
+        )

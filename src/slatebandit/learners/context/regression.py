@@ -1,0 +1,308 @@
+"""A logistic regression on every product of a context's term and an item's.
+
+Both sides have a constant term, and each item has a term of its own. So there are weights for an
+item, for its kind, for either of them in a context, and for the context alone. Each weight has an
+independent Gaussian belief.
+"""
+
+from math import exp, log, log1p, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from slatebandit.features import MOST_FEATURES
+from slatebandit.jit import Floats, Ints, vector_kernel
+from slatebandit.learners.context.cells import (
+    INFORMATION,
+    PULL,
+    SPEEDS,
+    Cells,
+    belief,
+    claim,
+    find,
+    new_cells,
+)
+from slatebandit.learners.context.items import MOST_RECORDS, Items
+from slatebandit.learners.context.priors import (
+    CANDIDATES,
+    LEVELS,
+    VARIANCES,
+    Priors,
+    judge,
+    new_priors,
+)
+from slatebandit.learners.context.terms import (
+    COMMON,
+    LIKENESS,
+    OWN,
+    PLACES,
+    TERM,
+    VIEWS,
+    Census,
+    expand,
+    new_census,
+    scramble,
+)
+
+# Entries of `Regression.scalars`.
+SEEN, SUM, SQUARES = range(3)  # of every reward so far
+CLOCK = 3  # clicks a slot; 0 until there were `FEW_CLICKS`
+BASE = 4  # the log odds at that time
+LEAD = 5  # over the forecaster, in log likelihood
+
+FEW_CLICKS = 3.0
+FAINTEST = 1e-100  # rewards whose squares sum to less count as none
+LONGEST_LEAD = 20.0  # either way, so that the other can come back
+LOG_ODDS = 12.0  # the most that all weights together may add or take
+MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
+SLOT = 0  # the context's first term; it is crossed with the constant alone
+TUNE = np.array([0.5, 0.8, 3.2, 1.0, 0.7, 0.4, 3.0, 0.0, 0, 0])
+
+
+class Scratch(NamedTuple):
+    """Nothing here outlasts a call."""
+
+    context: np.ndarray  # of TERM: the slot, the constant, then the features
+    item: np.ndarray  # of TERM: the constant, its own, its likeness, then its features
+    means: Floats  # (CANDIDATES,)
+    profile: Floats  # (PLACES,) the context's values by `likeness`; 0 between calls
+    memo_keys: Ints  # (MEMO,)
+    memo: Floats  # (MEMO, 2)
+    tune: Floats
+
+
+class Regression(NamedTuple):
+    """All that is learnt from rewards."""
+
+    cells: Cells
+    priors: Priors
+    census: Census  # of the contexts
+    scalars: Floats
+    scratch: Scratch
+
+
+def new_regression() -> Regression:
+    """Return a regression that has seen nothing."""
+    context, item = (np.zeros(3 + VIEWS * most, TERM) for most in (MOST_FEATURES, MOST_RECORDS))
+    context[:2] = [(0, 1, np.inf, OWN, 0), (0x1D8E4E27C47D124F, 1, np.inf, COMMON, 0)]
+    item[:3] = [(3 << 32, 1, 0, COMMON, 0), (0, 1, 0, OWN, 0), (5 << 32, 0, 0, LIKENESS, 0)]
+    memo = np.zeros(MEMO, np.int64), np.zeros((MEMO, 2))
+    scratch = Scratch(context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, TUNE)
+    return Regression(new_cells(), new_priors(), new_census(), np.zeros(LEAD + 1), scratch)
+
+
+@vector_kernel
+def _profile(profile: Floats, context: np.ndarray, shown: float) -> None:
+    """Enter a context's values in `profile`, or with 0 take them out."""
+    for term in context:
+        profile[term.likeness] = shown * (profile[term.likeness] + term.value)
+    profile[0] = 0.0
+
+
+@vector_kernel
+def _likeness(profile: Floats, terms: np.ndarray) -> float:
+    """Return the inner product of an item's vectors and categories with the context's."""
+    total = 0.0
+    for term in terms:
+        total += profile[term.likeness] * term.value
+    return total
+
+
+@vector_kernel
+def _crossed(
+    cells: Cells, chosen: Ints, context: np.ndarray, key: int, now: float, recurring: float
+) -> tuple[float, float]:
+    """Return the mean and variance of an item's term, summed over the context.
+
+    The variance of a context's term counts by half once it has been seen `recurring` times.
+    """
+    mean = variance = 0.0
+    for term in context:
+        choice = chosen[term.group]
+        if choice > 0:
+            row = find(cells, term.key + key)
+            m, v = belief(cells, row, choice // LEVELS, VARIANCES[choice % LEVELS], now)
+            mean += term.value * m
+            variance += term.value**2 * v / (1 + recurring / term.count)
+    return mean, variance
+
+
+@vector_kernel
+def _chance(base: float, mean: float) -> float:
+    return 1 / (1 + exp(-base - min(max(mean, -LOG_ODDS), LOG_ODDS)))
+
+
+@vector_kernel
+def appraise(
+    state: Regression,
+    items: Items,
+    records: np.ndarray,
+    columns: Ints,
+    slots: int,
+    score: Floats,
+    steepness: Floats,
+) -> None:
+    """Fill in the columns' scores and steepnesses, on the scale of square roots of rewards."""
+    cells, chosen, scratch = state.cells, state.priors.chosen, state.scratch
+    now, tune = state.scalars[CLOCK], scratch.tune
+    context = scratch.context[1 : 2 + expand(state.census, records, scratch.context[2:], now < 0)]
+    recurring = tune[3] * len(columns) / slots * state.scalars[SEEN] / (now * slots)
+    mean, variance = score, steepness
+    common = _crossed(cells, chosen[COMMON], context, scratch.item[0].key, now, recurring)[0]
+    for j in range(len(columns)):
+        mean[j], variance[j] = common, 0.0
+    for term in context:
+        choice = chosen[OWN, term.group]
+        if choice > 0:
+            speed, prior = choice // LEVELS, VARIANCES[choice % LEVELS]
+            worth = term.value**2 / (1 + recurring / term.count)
+            worth *= 1.0 if speed == 0 else tune[3 + speed]
+            for j in range(len(columns)):
+                row = find(cells, term.key + items.keys[columns[j]])
+                m, v = belief(cells, row, speed, prior, now)
+                mean[j] += term.value * m
+                variance[j] += worth * v
+    if items.terms.shape[1]:
+        for entry in range(MEMO):
+            scratch.memo_keys[entry] = 0
+        _profile(scratch.profile, context, 1.0)
+        alike = _crossed(cells, chosen[LIKENESS], context[:1], scratch.item[2].key, now, recurring)
+        for j in range(len(columns)):
+            terms = items.terms[columns[j]][: items.sizes[columns[j], 1]]
+            mean[j] += alike[0] * _likeness(scratch.profile, terms)
+            for term in terms:
+                entry = (term.key >> 1) % MEMO
+                if scratch.memo_keys[entry] != term.key:
+                    scratch.memo_keys[entry] = term.key
+                    scratch.memo[entry, 0], scratch.memo[entry, 1] = _crossed(
+                        cells, chosen[term.group], context, term.key, now, recurring
+                    )
+                mean[j] += term.value * scratch.memo[entry, 0]
+                variance[j] += term.value**2 * scratch.memo[entry, 1]
+        _profile(scratch.profile, context, 0.0)
+    for j in range(len(columns)):
+        chance = _chance(state.scalars[BASE], mean[j])
+        deviation = sqrt(chance * (variance[j] + 1e-12)) * (1 - chance + 1e-9) / 2
+        score[j] = sqrt(chance) + tune[1] * deviation
+        steepness[j] = 1 / (tune[2] * deviation)
+
+
+@vector_kernel
+def _group_end(terms: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop < len(terms) and terms[stop].group == terms[start].group:
+        stop += 1
+    return stop
+
+
+@vector_kernel
+def _update(
+    state: Regression,
+    item: np.ndarray,
+    context: np.ndarray,
+    chance: float,
+    variance: float,
+    reward: float,
+    weight: float,
+) -> None:
+    """Judge one pair of groups' priors by a reward, and add it to their weights' evidence.
+
+    The information is midway between the expected and the observed. Then the step of a weight
+    alone is 2(c − e)/(c + e) for c clicks where e were expected: close to ln(c/e), and bounded.
+    """
+    cells, means, now = state.cells, state.scratch.means, state.scalars[CLOCK]
+    choice = state.priors.chosen[item[0].group, context[0].group]
+    prior, spread = VARIANCES[choice % LEVELS], chance * (1 - chance)
+    observed = reward * (1 - chance) ** 2 + (1 - reward) * chance**2
+    information = weight * (spread + state.scratch.tune[0] * (observed - spread))
+    for candidate in range(len(means)):
+        means[candidate] = 0.0
+    for theirs in item:
+        for ours in context:
+            x, row = ours.value * theirs.value, claim(cells, ours.key + theirs.key, prior, now)
+            m, v = belief(cells, row, choice // LEVELS, prior, now)
+            share = x / (1 + information * max(0.0, variance - x * x * v))
+            for speed in range(SPEEDS):
+                pull, known = x * cells[row, PULL + speed], cells[row, INFORMATION + speed]
+                for level in range(LEVELS):
+                    means[speed * LEVELS + level] += (
+                        pull * VARIANCES[level] / (1 + known * VARIANCES[level])
+                    )
+                cells[row, PULL + speed] += share * (
+                    weight * (reward - chance) + information * x * m
+                )
+                cells[row, INFORMATION + speed] += share * information * x
+    judge(state.priors, item[0].group, context[0].group, means, chance, reward, weight)
+
+
+@vector_kernel
+def _crossings(group: int, terms: int) -> tuple[int, int]:
+    """Return the range of the context's terms with which an item's group is crossed."""
+    return int(group != COMMON), 2 if group == LIKENESS else terms
+
+
+@vector_kernel
+def _observe(
+    state: Regression, item: np.ndarray, context: np.ndarray, reward: float, weight: float
+) -> float:
+    """Learn from one slot, and return the reward that was expected of it."""
+    mean = variance = 0.0
+    for term in item:
+        chosen, (first, end) = state.priors.chosen[term.group], _crossings(term.group, len(context))
+        m, v = _crossed(
+            state.cells, chosen, context[first:end], term.key, state.scalars[CLOCK], 0.0
+        )
+        mean += term.value * m
+        variance += term.value**2 * v
+    chance, start = _chance(state.scalars[BASE], mean), 0
+    while start < len(item):
+        stop, (first, end) = _group_end(item, start), _crossings(item[start].group, len(context))
+        while first < end and (stop > start + 1 or item[start].value != 0):
+            last = _group_end(context, first)
+            _update(state, item[start:stop], context[first:last], chance, variance, reward, weight)
+            first = last
+        start = stop
+    return chance
+
+
+@vector_kernel
+def learn(
+    state: Regression,
+    items: Items,
+    records: np.ndarray,
+    slate: Ints,
+    rewards: Floats,
+    forecast: Floats,
+    attention: Floats,
+) -> None:
+    """Learn from one round, and compare the fit with that of the forecaster's means."""
+    scalars, scratch = state.scalars, state.scratch
+    size = expand(state.census, records, scratch.context[2:], len(slate) > 0)
+    context, item = scratch.context[: 2 + size], scratch.item
+    _profile(scratch.profile, context, 1.0)
+    for slot in range(len(slate)):
+        column, reward, row = slate[slot], rewards[slot], min(slot, len(attention) - 1)
+        if column < 0 or np.isnan(reward):
+            continue
+        scalars[SEEN] += 1
+        scalars[SUM] += reward
+        scalars[SQUARES] += reward * reward
+        if scalars[SQUARES] < FAINTEST:
+            continue
+        unit, rate = scalars[SQUARES] / scalars[SUM], scalars[SUM] / (scalars[SEEN] + 1)
+        if scalars[CLOCK] == 0:
+            if scalars[SUM] < FEW_CLICKS * unit:
+                continue
+            scalars[BASE] = log(rate / (1 - rate))
+        scalars[CLOCK] += max(reward, 1e-9 * unit) / (unit * len(slate))
+        terms = items.terms[column][: items.sizes[column, 1]]
+        context[SLOT].key, item[1].key = scramble(-4 - row), items.keys[column]
+        item[2].value = _likeness(scratch.profile, terms)
+        for index in range(len(terms)):
+            item[3 + index] = terms[index]
+        weight = (1 - rate) / max(unit - rate, 0.05 * unit * (1 - rate))  # 1 for clicks
+        ours = _observe(state, item[: 3 + len(terms)], context, reward, weight)
+        theirs = min(max(forecast[column] * attention[row], 1e-6 * rate), 1 - 1e-3)
+        lead = reward * log(ours / theirs) + (1 - reward) * log1p((theirs - ours) / (1 - theirs))
+        scalars[LEAD] = min(max(scalars[LEAD] + weight * lead, -LONGEST_LEAD), LONGEST_LEAD)
+    _profile(scratch.profile, context, 0.0)
