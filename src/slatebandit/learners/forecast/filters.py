@@ -170,8 +170,8 @@ def survey(bank: Filters, items: int) -> tuple[float, float, float]:
 @vector_kernel
 def blend(m: float, v: float, share: float, other_m: float, other_v: float) -> tuple[float, float]:
     """Return the mean and variance of a belief that is replaced by another with chance `share`."""
-    gap = other_m - m
-    return m + share * gap, v + share * (other_v - v + (1.0 - share) * gap * gap)
+    gap, rest = other_m - m, max(0.0, 1.0 - share)  # no term is negative, whatever the rounding
+    return rest * m + share * other_m, rest * v + share * (other_v + rest * gap * gap)
 
 
 @vector_kernel
