@@ -1,4 +1,5 @@
 import copy
+import gc
 import io
 import math
 import pickle
@@ -284,6 +285,13 @@ def test_pending_slates_keep_every_field_through_a_save():
     shop = make(policies=policies)
     slates = [shop.choose({"hour": [9]}, exclude=[7], now=0), shop.choose(0, now=0)]
     assert [done.slate for done in Window.restore(*shop.snapshot(), policies).close(10)] == slates
+
+
+def test_batches_and_loads_leave_the_cycle_collector_running():
+    shop = make()
+    shop.choose_many(3, now=0)
+    assert reloaded(shop).pending == 3
+    assert gc.isenabled()
 
 
 def test_a_context_that_is_no_json_does_not_stop_a_save():

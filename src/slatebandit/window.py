@@ -1,10 +1,12 @@
 """Gathers rewards by slate id, and learns each round once, when its time is up."""
 
+import gc
 import json
 import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from enum import StrEnum
 from heapq import heappop, heappush
@@ -66,6 +68,21 @@ def _merged(held: float, sent: float) -> float:
 
 def _in_rows(values: list[Any], width: int) -> Iterator[tuple[Any, ...]]:
     return zip(*[iter(values)] * width, strict=True)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the cycle collector, whose passes over many new rounds triple the time to make them.
+
+    Hold a bandit's lock meanwhile: a fork waits for that, so no child starts with it paused.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _seconds(name: str, value: object) -> float:
@@ -165,8 +182,9 @@ class Window:
             slates = self._bandit.choose_many(
                 n, contexts, eligible=eligible, exclude=exclude, pinned=pinned
             )
-            for slate in slates:
-                self._hold(slate, now + self._seconds, self._silence)
+            with _uncollected():
+                for slate in slates:
+                    self._hold(slate, now + self._seconds, self._silence)
             return slates
 
     def open(self, slate: Slate | Slates, now: float | None = None) -> None:
@@ -311,16 +329,17 @@ class Window:
         bandit, own = SlateBandit.restore(settings["bandit"], arrays, policies), settings["window"]
         window = cls(bandit, own["seconds"])
         silence = window._silence
-        for slate, items, context, closes, held in zip(
-            msgspec.msgpack.decode(arrays["window.slates"].data, type=list[Slate]),
-            _in_rows(own["items"], bandit.slots),
-            own["contexts"],
-            arrays["window.closes"].tolist(),
-            _in_rows(arrays["window.held"].tolist(), len(silence)),
-            strict=True,
-        ):
-            slate = replace(slate, items=items, context=context)
-            window._hold(slate, closes, silence if held == silence else held)
+        with bandit._stream.lock, _uncollected():
+            for slate, items, context, closes, held in zip(
+                msgspec.msgpack.decode(arrays["window.slates"].data, type=list[Slate]),
+                _in_rows(own["items"], bandit.slots),
+                own["contexts"],
+                arrays["window.closes"].tolist(),
+                _in_rows(arrays["window.held"].tolist(), len(silence)),
+                strict=True,
+            ):
+                slate = replace(slate, items=items, context=context)
+                window._hold(slate, closes, silence if held == silence else held)
         return window
 
     def __getstate__(self) -> tuple[Any, ...]:
