@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from slatebandit import geometry as geometry
     from slatebandit.bandit import SlateBandit as SlateBandit
     from slatebandit.estimates import Estimates as Estimates
+    from slatebandit.evaluation.scoring import evaluate as evaluate
+    from slatebandit.evaluation.scoring import evaluate_all as evaluate_all
     from slatebandit.learners.auto import Auto as Auto
     from slatebandit.learners.comband import ComBand as ComBand
     from slatebandit.learners.implicit import MWIX as MWIX
@@ -37,6 +39,8 @@ _HOMES = {
     "Slates": "slate",
     "Window": "window",
     "classic": "classic",
+    "evaluate": "evaluation.scoring",
+    "evaluate_all": "evaluation.scoring",
     "geometry": "geometry",
     "play": "replay.curves",
 }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from slatebandit.cli.evaluate import evaluate
 from slatebandit.cli.replay import replay
 
 app = App(
@@ -17,6 +18,7 @@ app = App(
     result_action="return_none",
 )
 app.command(replay)
+app.command(evaluate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

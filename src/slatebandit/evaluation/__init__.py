@@ -1,0 +1,1 @@
+"""What another policy would have earned, by the evidence of a log."""
