@@ -122,3 +122,8 @@ def test_one_column_cannot_serve_two_purposes(tmp_path):
     (tmp_path / "t").write_text(CLEAN)
     with pytest.raises(ValueError, match="two purposes"):
         Table(tmp_path / "t", {"period": "item", "item": "item"})
+
+
+def test_a_key_may_first_come_late_in_json_lines(read):
+    lines = '{"item": 1, "reward": 1}\n' * 150 + '{"item": 1, "reward": 1, "slot": 4}'
+    assert read(lines)["slot"].to_list() == [None] * 150 + [4]

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from slatebandit.learners.implicit import MWIX as MWIX
     from slatebandit.learners.paper import MW as MW
     from slatebandit.learners.share import MWShare as MWShare
+    from slatebandit.logs.log import Log as Log
+    from slatebandit.logs.reading import read_log as read_log
+    from slatebandit.logs.writing import LogWriter as LogWriter
     from slatebandit.policies import ByScores as ByScores
     from slatebandit.replay.curves import Curves as Curves
     from slatebandit.replay.curves import History as History
@@ -31,6 +34,8 @@ _HOMES = {
     "ByScores": "policies",
     "Estimates": "estimates",
     "History": "replay.curves",
+    "Log": "logs.log",
+    "LogWriter": "logs.writing",
     "MW": "learners.paper",
     "MWIX": "learners.implicit",
     "MWShare": "learners.share",
@@ -43,6 +48,7 @@ _HOMES = {
     "evaluate_all": "evaluation.scoring",
     "geometry": "geometry",
     "play": "replay.curves",
+    "read_log": "logs.reading",
 }
 __all__ = list(_HOMES)
 

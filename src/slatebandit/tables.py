@@ -1,19 +1,20 @@
 """The one reader of users' tables: CSV and its relatives, JSON Lines and Parquet, gzipped or not.
 
-Rows come in batches, so memory does not grow with the file. Every fault is a `ValueError` that
-names the file and, where there is one, the line.
+It reads polars and pandas frames too. Rows come in batches, so memory does not grow with the file.
+Every fault is a `ValueError` that names the file and, where there is one, the line.
 """
 
 import csv
 import gzip
 import io
 import re
+import sys
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice, product
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import msgspec
 import polars as pl
@@ -25,6 +26,9 @@ PARQUET_ROWS = 250_000
 
 _JSON_START = re.compile(r'\[?\s*\{\s*("|$)')
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_encode = msgspec.json.Encoder(
+    enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+).encode
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -38,41 +42,69 @@ NUMBER = "|".join(_NUMBERS.values())
 
 
 class Table:
-    """A file whose header has been found; `batches` reads its rows.
+    """A file or frame whose header has been found; `batches` reads its rows.
 
     `required` and `optional` map the caller's name for a column to its name in the file, where
-    letter case and spaces do not matter. `header` holds the file's names, and `columns` the place
-    in it of each column found.
+    letter case and spaces do not matter; an optional one may have several, best first. `header`
+    holds the file's names, and `columns` the place in it of each column found. With `may_lack`,
+    a row of CSV that ends early is broken unless it lacks only those columns.
     """
 
     def __init__(
-        self, path: Path, required: Mapping[str, str], optional: Mapping[str, str] | None = None
+        self,
+        source: Any,
+        required: Mapping[str, str],
+        optional: Mapping[str, str | Sequence[str]] | None = None,
+        may_lack: Collection[str] | None = None,
     ) -> None:
-        self.path = path
+        self.path = source if isinstance(source, Path) else None
+        self.name = "the frame" if self.path is None else str(source)
         self._marks: dict[str, str] = {}
+        names = {
+            column: [name] if isinstance(name, str) else name
+            for column, name in {**required, **(optional or {})}.items()
+        }
+        self._source: _Frame | _Parquet | _JsonLines | _Delimited
         with self._open() as file:
-            parquet = file.read(4) == b"PAR1" and b"\0" in file.read(1000)
-            file.seek(0)
-            self._source: _Parquet | _JsonLines | _Delimited
-            if parquet:
+            if self.path is None:
+                self._source = _Frame(source)
+            elif _is_parquet(file):
                 self._source = _Parquet(file)
+            elif _is_json(head := _head(file)):
+                self._source = _JsonLines(file)
             else:
-                with _text(file) as text:
-                    head = list(islice(text, HEADER_LINES))
-                filled = [line.strip() for line in head if line.strip()]
-                if not filled:
-                    raise ValueError("the file is empty; it needs a header and some rows")
-                is_json = any(map(_JSON_START.match, filled[:2]))
-                self._source = _JsonLines(head) if is_json else _Delimited(head, required.values())
-            self.header = self._source.header
-            self.columns = _find_columns(self.header, required, optional or {})
+                wanted = required.values() or chain.from_iterable(names.values())
+                self._source = _Delimited(head, wanted)
+            self.header, self.unit = self._source.header, self._source.unit
+            self.columns = _find_columns(self.header, names)
+        self.heading, self.separator = self.name, None
+        if isinstance(self._source, _Delimited):
+            self.heading += f": line {self._source.skip}"
+            self.separator = self._source.separator
+            if may_lack is not None:
+                spare = {self.columns.get(column) for column in may_lack}
+                needed = (
+                    i for i, name in enumerate(self.header) if name.strip() and i not in spare
+                )
+                self._source.least_cells = max(needed, default=0) + 1
+        for column, name in required.items():
+            self.require(column, name)
+
+    def require(self, column: str, name: str, otherwise: str = "") -> None:
+        """Raise unless `column`, which was looked for as `name`, was found."""
+        if column not in self.columns:
+            names = ", ".join(f"{cell.strip()!r:.40}" for cell in self.header[:20])
+            raise ValueError(
+                f"{self.heading}: no column {name!r} among {names}; "
+                f"name the {column} column{otherwise}"
+            )
 
     def batches(self, numbers: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """Yield `line` and the columns found, as text or, for those in `numbers`, finite floats.
 
         Text is stripped, an empty cell is null, and empty rows are left out.
         """
-        for batch in self._rows(self.columns):
+        for batch in self._rows(self.columns, numbers):
             yield batch.with_columns(self.numbers(batch, c) for c in numbers if c in self.columns)
 
     def other_columns(self) -> dict[int, pl.Series]:
@@ -86,19 +118,28 @@ class Table:
         for line, cell in batch.filter(bad).select("line", column).head(1).iter_rows():
             name = self.header[self.columns[column]].strip()
             shown = "" if cell is None else f" {cell!r:.80}"
-            raise ValueError(f"{self.path}: {self._source.unit} {line}: {name}{shown} {why}")
+            raise ValueError(f"{self.name}: {self.unit} {line}: {name}{shown} {why}")
 
     def numbers(self, batch: pl.DataFrame, column: str) -> pl.Series:
         """Read a column of text as finite floats, under one decimal mark for the whole file."""
         cells = batch[column]
         values = cells.cast(pl.Float64, strict=False)
-        mark = self._decimal_mark(batch, column)
-        if mark == "," or values.null_count() > cells.null_count():
-            cell = pl.col(column)
+        if cells.dtype == pl.String and not values.count():
+            values = cells.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
+        all_read = values.count() == cells.count()
+        if cells.dtype != pl.String or (
+            all_read and not cells.str.contains(".", literal=True).any()
+        ):
+            mark = "."
+        else:
+            mark = self._decimal_mark(batch, column)
+        if mark == "," or not all_read:
+            cell = pl.col(column).str.replace(r"\s*%$", "")
             plain = cell.str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(",", ".")
+            scale = pl.when(pl.col(column).str.ends_with("%")).then(100).otherwise(1)
             values = batch.select(
                 pl.when(cell.str.contains(_NUMBERS[mark]))
-                .then(plain.cast(pl.Float64, strict=False))
+                .then(plain.cast(pl.Float64, strict=False) / scale)
                 .otherwise(cell.str.to_lowercase().replace_strict(_TRUTHS, default=None))
             ).to_series()
         bad = cells.is_not_null() & ~values.is_finite().fill_null(False)
@@ -111,7 +152,9 @@ class Table:
             return self._marks[column]
         cell = pl.col(column)
         marked = batch.select("line", column).filter(cell.str.contains("[.,]"))
-        point, comma = (cell.str.contains(_NUMBERS[mark]) for mark in ".,")
+        point, comma = (
+            cell.str.strip_chars_end("% ").str.contains(_NUMBERS[mark]) for mark in ".,"
+        )
         telling = marked.filter(point != comma)
         if telling.height:
             self._marks[column] = "." if telling.head(1).select(point).item() else ","
@@ -122,63 +165,143 @@ class Table:
             self._marks[column] = "."
         return self._marks.get(column, ".")
 
-    def _rows(self, columns: Mapping[str, int]) -> Iterator[pl.DataFrame]:
-        cells = {c: pl.col(str(i)).cast(pl.String).str.strip_chars() for c, i in columns.items()}
-        # Files joined end to end repeat their header.
-        is_header = pl.all_horizontal(
-            pl.col(c).eq_missing(self.header[i].strip()) for c, i in columns.items()
-        )
+    def _rows(
+        self, columns: Mapping[str, int], numbers: Collection[str] = ()
+    ) -> Iterator[pl.DataFrame]:
         with self._open() as file:
             for raw in self._source.read(file, sorted(set(columns.values()))):
-                batch = raw.select(
-                    pl.col("line").cast(pl.Int64),
-                    *(pl.when(cell != "").then(cell).alias(c) for c, cell in cells.items()),
-                ).filter(pl.any_horizontal(pl.exclude("line").is_not_null()) & ~is_header)
-                if batch.height:
+                batch = pl.DataFrame(
+                    {"line": raw["line"].cast(pl.Int64)}
+                    | {c: _cells(raw[str(i)], c in numbers) for c, i in columns.items()}
+                )
+                # Files joined end to end repeat their header.
+                is_header = pl.all_horizontal(
+                    pl.col(c).eq_missing(self.header[i].strip())
+                    if batch[c].dtype == pl.String
+                    else pl.lit(False)
+                    for c, i in columns.items()
+                )
+                filled = pl.any_horizontal(pl.col(c).is_not_null() for c in columns)
+                if (batch := batch.filter(filled & ~is_header)).height:
                     yield batch
 
-    @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
-        """Open the file, and put its name on whatever goes wrong while it is open."""
-        try:
-            with self.path.open("rb") as file:
-                if not file.seekable():
-                    raise ValueError("a pipe cannot be read twice; save the table to a file")
-                zipped = file.read(2) == b"\x1f\x8b"
-                file.seek(0)
-                with gzip.GzipFile(fileobj=file) if zipped else file as plain:
-                    yield cast(IO[bytes], plain)
-        except UnicodeDecodeError:
-            raise ValueError(f"{self.path}: this is not UTF-8 text; save it as CSV UTF-8") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-            cause = str(error).partition("\n")[0]
-            raise ValueError(f"{self.path}: cannot be read ({cause}); export it again") from None
-        except OSError as error:
-            raise ValueError(f"{self.path}: {error.strerror}; give the path of a table") from None
-        except ValueError as error:
-            raise ValueError(f"{self.path}: {error}") from None
+    def _open(self) -> AbstractContextManager[IO[bytes]]:
+        return nullcontext(io.BytesIO()) if self.path is None else _opened(self.path)
 
 
-def _key(name: str) -> str:
+def first_keys(path: Path) -> list[str]:
+    """Return the keys in the first lines of a file of JSON Lines; other files have none."""
+    with _opened(path) as file:
+        head = [] if _is_parquet(file) else _head(file)
+        return _JsonLines.keys(head, 0) if head and _is_json(head) else []
+
+
+def numbered_lines(path: Path) -> Iterator[list[tuple[int, str]]]:
+    """Yield, in batches, each line of a text file that is not blank, with its number."""
+    with _opened(path) as file, _text(file) as text:
+        done = 0
+        for block in _blocks(text):
+            lines = block.split("\n")[:-1]
+            yield [(n, line) for n, line in enumerate(lines, done + 1) if line.strip()]
+            done += len(lines)
+
+
+def name_key(name: str) -> str:
+    """Return what counts of a column's name."""
     return "".join(name.casefold().replace("_", " ").split())
 
 
-def _find_columns(
-    header: list[str], required: Mapping[str, str], optional: Mapping[str, str]
-) -> dict[str, int]:
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file, and put its name on whatever goes wrong while it is open."""
+    try:
+        with path.open("rb") as file:
+            if not file.seekable():
+                raise ValueError("a pipe cannot be read twice; save the table to a file")
+            zipped = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            with gzip.GzipFile(fileobj=file) if zipped else file as plain:
+                yield cast(IO[bytes], plain)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path}: this is not UTF-8 text; save it as CSV UTF-8") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"{path}: cannot be read ({cause}); export it again") from None
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}; give the path of a table") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _is_parquet(file: IO[bytes]) -> bool:
+    parquet = file.read(4) == b"PAR1" and b"\0" in file.read(1000)
+    file.seek(0)
+    return parquet
+
+
+def _head(file: IO[bytes]) -> list[str]:
+    """Return the first lines, and leave the file open at its start."""
+    text = _text(file)
+    try:
+        head = list(islice(text, HEADER_LINES))
+    finally:
+        text.detach().seek(0)
+    if not any(map(str.strip, head)):
+        raise ValueError("the file is empty; it needs a header and some rows")
+    return head
+
+
+def _is_json(head: list[str]) -> bool:
+    return any(map(_JSON_START.match, islice(filter(None, map(str.strip, head)), 2)))
+
+
+def _find_columns(header: list[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
     columns: dict[str, int] = {}
-    for column, name in {**required, **optional}.items():
-        places = [i for i, cell in enumerate(header) if _key(cell) == _key(name)]
-        if len(places) > 1:
-            raise ValueError(f"{len(places)} columns are named {name!r}; rename all but one")
-        if places and places[0] in columns.values():
-            raise ValueError(f"the column {name!r} is named for two purposes; name another")
-        if places:
-            columns[column] = places[0]
-        elif column in required:
-            names = ", ".join(f"{cell.strip()!r:.40}" for cell in header[:20])
-            raise ValueError(f"no column {name!r} among {names}; name the {column} column")
+    for column, choices in names.items():
+        for name in choices:
+            places = [i for i, cell in enumerate(header) if name_key(cell) == name_key(name)]
+            if len(places) > 1:
+                raise ValueError(f"{len(places)} columns are named {name!r}; rename all but one")
+            if places and places[0] in columns.values():
+                raise ValueError(f"the column {name!r} is named for two purposes; name another")
+            if places:
+                columns[column] = places[0]
+                break
     return columns
+
+
+def _cells(values: pl.Series, number: bool) -> pl.Series:
+    """Return a column as stripped text, or as it is if it holds numbers and is wanted so."""
+    kind = values.dtype
+    # A short float goes through text, which makes its 0.1 the 0.1 that was meant.
+    if number and (kind.is_integer() or kind in (pl.Float64, pl.Boolean)):
+        return values
+    if kind.is_nested() or kind == pl.Object:
+        return _cells(_from_objects(values.to_list()), number)
+    text = values.cast(pl.String)
+    if kind.is_float():  # as whole numbers become, in a column with gaps
+        text = text.str.strip_suffix(".0")
+    if text.null_count() == len(text):
+        return text
+    text = text.str.strip_chars()
+    return text.set(blank, None) if (blank := text == "").any() else text
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    """Return Python's objects as text: containers as JSON, without the nulls that pad a struct."""
+
+    def text(value: Any) -> str | None:
+        if isinstance(value, dict):
+            value = {key: inner for key, inner in value.items() if inner is not None}
+        elif hasattr(value, "tolist"):
+            value = value.tolist()
+        if isinstance(value, dict | list | tuple):
+            return _encode(value).decode()
+        if isinstance(value, float):
+            return str(value).removesuffix(".0")
+        return None if value is None else str(value)
+
+    return pl.Series(list(map(text, values)), dtype=pl.String)
 
 
 def _text(file: IO[bytes]) -> io.TextIOWrapper:
@@ -196,10 +319,11 @@ def _blocks(text: IO[str]) -> Iterator[str]:
 
 class _Delimited:
     unit = "line"
+    least_cells = 0
 
     def __init__(self, head: list[str], names: Iterable[str]) -> None:
         """Take for the header the first line with most of the names; failing that, the widest."""
-        wanted = set(map(_key, names))
+        wanted = set(map(name_key, names))
         best = (-1, 0)
         for start, separator in product(range(len(head)), SEPARATORS):
             records = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
@@ -207,17 +331,17 @@ class _Delimited:
                 cells = next(records)
             except csv.Error:
                 continue
-            score = len(wanted & set(map(_key, cells))), sum(bool(c.strip()) for c in cells)
-            if score > best and not (wanted and best[0] == len(wanted) and start >= self._skip):
-                best, self.header, self._separator = score, cells, separator
-                self._skip: int = start + records.line_num
+            score = len(wanted & set(map(name_key, cells))), sum(bool(c.strip()) for c in cells)
+            if score > best and not (wanted and best[0] == len(wanted) and start >= self.skip):
+                best, self.header, self.separator = score, cells, separator
+                self.skip: int = start + records.line_num
         if best[0] < 0:
             raise ValueError("no line can be read as a header; save the table as CSV")
-        self.implies_point = self._separator == ","
+        self.implies_point = self.separator == ","
 
     def read(self, file: IO[bytes], places: list[int]) -> Iterator[pl.DataFrame]:
         with _text(file) as text:
-            done = sum(1 for _ in islice(text, self._skip))
+            done = sum(1 for _ in islice(text, self.skip))
             for block in _blocks(text):
                 lines = block.count("\n")
                 frame = self._read_regular(block, lines, done)
@@ -230,15 +354,25 @@ class _Delimited:
 
     def _read_regular(self, block: str, lines: int, done: int) -> pl.DataFrame | None:
         """Read a block that has one well-quoted record on each line, or give None."""
-        if f'{self._separator} "' in block or block.startswith(' "') or '\n "' in block:
+        if f'{self.separator} "' in block or block.startswith(' "') or '\n "' in block:
             return None
-        header = self._separator.join(map(str, range(len(self.header))))
+        header = self.separator.join(map(str, range(len(self.header))))
         try:
             data = f"{header}\n{block}".encode()
-            frame = pl.read_csv(data, separator=self._separator, infer_schema=False)
+            frame = pl.read_csv(data, separator=self.separator, infer_schema=False)
         except pl.exceptions.PolarsError:
             return None
-        return frame.with_row_index("line", done + 1) if frame.height == lines else None
+        if frame.height != lines:
+            return None
+        # Polars reads the cells that a short row lacks as empty.
+        if self.least_cells and (last := frame[str(self.least_cells - 1)]).null_count():
+            texts = pl.Series(block.split("\n")[:-1]).filter(last.is_null()).to_list()
+            if any(map(self._is_short, csv.reader(texts, delimiter=self.separator))):
+                return None
+        return frame.with_row_index("line", done + 1)
+
+    def _is_short(self, cells: list[str]) -> bool:
+        return len(cells) < self.least_cells and any(map(str.strip, cells))
 
     def _read_irregular(
         self, text: Iterable[str], lines: int, done: int
@@ -247,7 +381,7 @@ class _Delimited:
 
         Polars neither takes a stray quote (5" nail) nor says on which line a record is broken.
         """
-        records = csv.reader(text, delimiter=self._separator, skipinitialspace=True, strict=True)
+        records = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
         width = len(self.header)
         rows = []
         while records.line_num < lines:
@@ -262,7 +396,12 @@ class _Delimited:
             if any(map(str.strip, cells[width:])):
                 raise ValueError(
                     f"line {line}: {len(cells)} cells under a header of {width}; "
-                    f"put quotes around a cell that holds {self._separator!r}"
+                    f"put quotes around a cell that holds {self.separator!r}"
+                )
+            if self._is_short(cells):
+                raise ValueError(
+                    f"line {line}: {len(cells)} cells under a header of {width}, with none for "
+                    f"{self.header[len(cells)].strip()!r:.40}; complete the row or remove it"
                 )
             rows.append((line, *cells[:width], *[""] * (width - len(cells))))
         schema = {"line": pl.Int64} | {str(i): pl.String for i in range(width)}
@@ -273,8 +412,32 @@ class _JsonLines:
     unit = "line"
     implies_point = True
 
-    def __init__(self, head: list[str]) -> None:
-        self.header = list(dict.fromkeys(chain.from_iterable(self._records(head, 0))))
+    def __init__(self, file: IO[bytes]) -> None:
+        """Take for the header every key in the file, as any line may bring a new one."""
+        self.header = self.keys(_head(file), 0)
+        done = 0
+        with _text(file) as text:
+            for block in _blocks(text):
+                try:
+                    self._decoder(self.header, only=True).decode_lines(block)
+                except (ValueError, RecursionError):
+                    keys = self.keys(block.split("\n"), done)
+                    self.header = list(dict.fromkeys(self.header + keys))
+                done += block.count("\n")
+
+    @classmethod
+    def keys(cls, lines: list[str], done: int) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(cls._records(lines, done))))
+
+    @staticmethod
+    def _decoder(keys: list[str], only: bool) -> msgspec.json.Decoder[Any]:
+        """Return a decoder that leaves the value of the i-th key unparsed, as the field `f{i}`."""
+        fields = [(f"f{i}", msgspec.Raw, msgspec.Raw()) for i in range(len(keys))]
+        names = {f"f{i}": key for i, key in enumerate(keys)}
+        record = msgspec.defstruct(
+            "Record", fields, rename=names, forbid_unknown_fields=only, gc=False
+        )
+        return msgspec.json.Decoder(record)
 
     def read(self, file: IO[bytes], places: list[int]) -> Iterator[pl.DataFrame]:
         schema = {self.header[i]: pl.String for i in places}
@@ -283,9 +446,6 @@ class _JsonLines:
             for block in _blocks(text):
                 lines = block.split("\n")[:-1]
                 filled = [n for n, line in enumerate(lines, done + 1) if line.strip()]
-                # Some versions of Polars take a line that holds no object for an empty row.
-                if sum(line.lstrip().startswith("{") for line in lines) < len(filled):
-                    list(self._records(lines, done))
                 try:
                     frame = pl.read_ndjson(block.encode(), schema=schema)
                     frame.columns = list(map(str, places))
@@ -295,14 +455,23 @@ class _JsonLines:
                     list(self._records(lines, done))
                     raise
                 done += len(lines)
-                yield frame
+                yield frame.with_columns(self._exact(frame[str(i)], i, block) for i in places)
+
+    def _exact(self, cells: pl.Series, place: int, block: str) -> pl.Series:
+        """Put back objects and arrays as they were written, which Polars does not keep."""
+        nested = cells.str.starts_with("{") | cells.str.starts_with("[")
+        if not nested.any():
+            return cells
+        records = self._decoder([self.header[place]], only=False).decode_lines(block)
+        raw = pl.Series(cells.name, [str(record.f0, "utf-8") for record in records])
+        return raw.zip_with(nested.fill_null(False) & ~raw.str.starts_with('"'), cells)
 
     @staticmethod
     def _records(lines: list[str], done: int) -> Iterator[dict[str, object]]:
         for number, line in enumerate(lines, done + 1):
             try:
                 record = msgspec.json.decode(line.strip() or "{}")
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, RecursionError):
                 record = None
             if not isinstance(record, dict):
                 raise ValueError(
@@ -328,3 +497,38 @@ class _Parquet:
     def _scan(file: IO[bytes]) -> pl.LazyFrame:
         # Parquet is read from its end, which gzip cannot reach without unpacking it all.
         return pl.scan_parquet(file.read() if isinstance(file, gzip.GzipFile) else file)
+
+
+class _Frame:
+    unit = "row"
+    implies_point = True
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        if not isinstance(self._frame, pl.DataFrame):
+            if not isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+                raise TypeError(f"give a path, or a polars or pandas frame, not {frame!r:.80}")
+            if any(name and name not in frame.columns for name in frame.index.names):
+                self._frame = frame.reset_index(allow_duplicates=True)
+        self.header = list(map(str, self._frame.columns))
+
+    def read(self, file: IO[bytes], places: list[int]) -> Iterator[pl.DataFrame]:
+        """Count rows from 0, as a frame's own positions do."""
+        for done in range(0, len(self._frame), PARQUET_ROWS):
+            rows = slice(done, done + PARQUET_ROWS)
+            frame = pl.DataFrame({str(i): self._column(rows, i) for i in places})
+            yield frame.with_row_index("line", done)
+
+    def _column(self, rows: slice, place: int) -> pl.Series:
+        if isinstance(self._frame, pl.DataFrame):
+            return self._frame.to_series(place)[rows]
+        # Polars' own conversion needs PyArrow, and one type for all of a column's objects.
+        cells = self._frame.iloc[rows, place]
+        if cells.dtype.kind == "M":
+            return pl.Series(cells.to_numpy("datetime64[us]"))
+        if (values := cells.to_numpy()).dtype.kind in "biuf":
+            return pl.Series(values, nan_to_null=True)
+        objects = cells.to_numpy(object, na_value=None).tolist()
+        if set(map(type, objects)) == {str}:
+            return pl.Series(objects)
+        return _from_objects(objects)

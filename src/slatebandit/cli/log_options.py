@@ -18,15 +18,19 @@ class LogOptions:
     Parameters
     ----------
     round_column
-        The column with the id that the rows of one slate share.
+        The column with the id that the rows of one slate share, or none.
     slot_column
-        The column with the place in the slate.
+        The column with the place in the slate, or none.
     item_column
         The column with the id of the item shown.
     propensity_column
         The column with the chance that the item had of being shown there.
     reward_column
         The column with the reward.
+    ordered_column
+        The column that says whether a propensity is that of the slot.
+    candidates_column
+        The column with the number of items that the slot could have shown.
     time_column
         The column that puts the rounds in order.
     context_column
@@ -40,6 +44,8 @@ class LogOptions:
     item_column: str | None = None
     propensity_column: str | None = None
     reward_column: str | None = None
+    ordered_column: str | None = None
+    candidates_column: str | None = None
     time_column: str | None = None
     context_column: str | None = None
     first_slot: Literal[0, 1] | None = None

@@ -1,5 +1,6 @@
 """Gathers batches of checked rows into a `Log`, holding as little as it can at any time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from slatebandit.logs.fingerprints import Hashes, fold_slates, fold_times, hash_
 from slatebandit.logs.log import Log
 
 MAX_SLOTS = 32_000
-COUNTER = r"^[A-Za-z_ ]{0,8}\d{0,9}$"
+COUNTER = r"^[A-Za-z_ #-]{0,7}\d{0,9}$"
 SECOND = 1_000_000
 
 _BY_ROW = {
@@ -44,18 +45,16 @@ class Assembly:
 
     def __init__(self, name: str, unit: str) -> None:
         self.name, self.unit = name, unit
-        self.notes: list[str] = []
         # A bytearray grows in place, where joining arrays would need twice the room.
         self._columns: dict[str, bytearray] = {}
         self._codes: dict[str, int] = {}
         self._contexts = Contexts()
-        self._named = False
+        self._named = True
         self._counters = True
 
     def add(self, batch: pl.DataFrame) -> None:
-        new = [i for i in batch["item"].unique().to_list() if i not in self._codes]
-        self.declare(new)
         met = batch["item"].unique()
+        self.declare(met.to_list())
         codes = pl.Series([self._codes[i] for i in met.to_list()], dtype=pl.Int32)
         batch = batch.with_columns(pl.col("item").replace_strict(met, codes))
         for column in _BY_ROW.keys() & batch.columns:
@@ -67,7 +66,7 @@ class Assembly:
         self._append("size", np.diff(firsts, append=batch.height))
         names = names.gather(firsts)
         self._append("key", np.where(names.is_null(), 0, hash_texts(names.fill_null(""))))
-        self._named |= names.null_count() < len(names)
+        self._named &= not names.null_count()
         self._counters = self._counters and names.str.contains(COUNTER).all()
         for column in {"time", "weight"} & set(batch.columns):
             self._append(column, np.minimum.reduceat(batch[column].to_numpy(), firsts))
@@ -78,7 +77,7 @@ class Assembly:
             self._contexts.extend(batch["context"].filter(fresh).to_list())
             self._append("context", np.maximum.reduceat(places, firsts))
 
-    def declare(self, items: list[str]) -> None:
+    def declare(self, items: Iterable[str]) -> None:
         """Count these among the log's items, even if no row shows them."""
         for item in items:
             self._codes.setdefault(item, len(self._codes))
@@ -86,11 +85,12 @@ class Assembly:
     def drop(self, column: str) -> None:
         self._columns.pop(column, None)
 
-    def finish(self, *, ordered: bool, conditional: bool = False, first_slot: int = 0) -> Log:
+    def finish(
+        self, notes: list[str], *, ordered: bool, conditional: bool = False, first_slot: int = 0
+    ) -> Log:
         if not self._columns:
             raise ValueError(f"{self.name}: the log has no rows; export some rounds")
-        types = _TYPES
-        held: dict[str, Any] = {c: np.frombuffer(b, types[c]) for c, b in self._columns.items()}
+        held: dict[str, Any] = {c: np.frombuffer(b, _TYPES[c]) for c, b in self._columns.items()}
         self._columns.clear()
         starts = _gather_rounds(held)
         held["slot"] -= first_slot
@@ -127,7 +127,7 @@ class Assembly:
             slots=int(held["slot"].max()) + 1,
             fingerprints=hashes,
             numbered=self._counters,
-            notes=self.notes,
+            notes=notes,
             lines=held["line"],
             unit=self.unit,
             contexts=self._contexts,
