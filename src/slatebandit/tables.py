@@ -115,7 +115,7 @@ class Table:
 
     def refuse(self, batch: pl.DataFrame, bad: pl.Expr | pl.Series, column: str, why: str) -> None:
         """Raise for the first row of `batch` that is `bad`, naming its line and its cell."""
-        for line, cell in batch.filter(bad).select("line", column).head(1).iter_rows():
+        for line, cell in batch.filter(bad).head(1).select("line", column).iter_rows():
             name = self.header[self.columns[column]].strip()
             shown = "" if cell is None else f" {cell!r:.80}"
             raise ValueError(f"{self.name}: {self.unit} {line}: {name}{shown} {why}")
@@ -123,16 +123,16 @@ class Table:
     def numbers(self, batch: pl.DataFrame, column: str) -> pl.Series:
         """Read a column of text as finite floats, under one decimal mark for the whole file."""
         cells = batch[column]
+        if cells.dtype == pl.String and len(cells) > 1 and cells.eq_missing(cells[0]).all():
+            return self.numbers(batch.head(1), column).new_from_index(0, len(cells))
         values = cells.cast(pl.Float64, strict=False)
-        if cells.dtype == pl.String and not values.count():
-            values = cells.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
         all_read = values.count() == cells.count()
-        if cells.dtype != pl.String or (
-            all_read and not cells.str.contains(".", literal=True).any()
-        ):
-            mark = "."
-        else:
-            mark = self._decimal_mark(batch, column)
+        unmarked = cells.dtype != pl.String or (
+            all_read
+            and column not in self._marks
+            and not cells.str.contains(".", literal=True).any()
+        )
+        mark = "." if unmarked else self._decimal_mark(batch, column)
         if mark == "," or not all_read:
             cell = pl.col(column).str.replace(r"\s*%$", "")
             plain = cell.str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(",", ".")
@@ -143,7 +143,10 @@ class Table:
                 .otherwise(cell.str.to_lowercase().replace_strict(_TRUTHS, default=None))
             ).to_series()
         bad = cells.is_not_null() & ~values.is_finite().fill_null(False)
-        self.refuse(batch, bad, column, f"is not a finite number; write one like 12 or 0{mark}5")
+        if bad.any():
+            self.refuse(
+                batch, bad, column, f"is not a finite number; write one like 12 or 0{mark}5"
+            )
         return values
 
     def _decimal_mark(self, batch: pl.DataFrame, column: str) -> str:
@@ -245,7 +248,8 @@ def _head(file: IO[bytes]) -> list[str]:
     try:
         head = list(islice(text, HEADER_LINES))
     finally:
-        text.detach().seek(0)
+        text.detach()
+        file.seek(0)
     if not any(map(str.strip, head)):
         raise ValueError("the file is empty; it needs a header and some rows")
     return head
@@ -354,7 +358,11 @@ class _Delimited:
 
     def _read_regular(self, block: str, lines: int, done: int) -> pl.DataFrame | None:
         """Read a block that has one well-quoted record on each line, or give None."""
-        if f'{self.separator} "' in block or block.startswith(' "') or '\n "' in block:
+        # Polars keeps a quote that follows a space as text.
+        if (
+            '"' in block
+            and pl.Series([block]).str.contains(f'(?m)(^|[{self.separator}]) +"').item()
+        ):
             return None
         header = self.separator.join(map(str, range(len(self.header))))
         try:
@@ -506,7 +514,8 @@ class _Frame:
     def __init__(self, frame: Any) -> None:
         self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
         if not isinstance(self._frame, pl.DataFrame):
-            if not isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+            kinds: Any = getattr(sys.modules.get("pandas"), "DataFrame", ())
+            if not issubclass(type(frame), kinds):
                 raise TypeError(f"give a path, or a polars or pandas frame, not {frame!r:.80}")
             if any(name and name not in frame.columns for name in frame.index.names):
                 self._frame = frame.reset_index(allow_duplicates=True)

@@ -1,7 +1,6 @@
 """Gathers batches of checked rows into a `Log`, holding as little as it can at any time."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,15 +23,8 @@ _BY_ROW = {
     "reward": np.float64,
     "candidates": np.int32,
 }
-# A run is a stretch of neighbouring rows of one round.
-_BY_RUN = {
-    "key": np.uint64,
-    "size": np.int32,
-    "time": np.int64,
-    "weight": np.float64,
-    "context": np.int32,
-}
-_TYPES = _BY_ROW | _BY_RUN
+_BY_ROUND = {"key": np.uint64, "time": np.int64, "weight": np.float64, "context": np.int32}
+_TYPES = _BY_ROW | _BY_ROUND | {"round": np.int32}
 Places = NDArray[np.int32]
 
 
@@ -49,6 +41,7 @@ class Assembly:
         self._columns: dict[str, bytearray] = {}
         self._codes: dict[str, int] = {}
         self._contexts = Contexts()
+        self._table = np.zeros(0, np.int32)  # open addressing, from keys to rounds
         self._named = True
         self._counters = True
 
@@ -60,22 +53,17 @@ class Assembly:
         for column in _BY_ROW.keys() & batch.columns:
             self._append(column, batch[column].to_numpy())
 
-        names = batch["round"]
-        opens = pl.when(names.is_null()).then(_changes("line")).otherwise(_changes("round"))
-        firsts = np.flatnonzero(batch.select(opens).to_series().to_numpy())
-        self._append("size", np.diff(firsts, append=batch.height))
-        names = names.gather(firsts)
-        self._append("key", np.where(names.is_null(), 0, hash_texts(names.fill_null(""))))
-        self._named &= not names.null_count()
-        self._counters = self._counters and names.str.contains(COUNTER).all()
+        known = len(self._view("key"))
+        rounds = self._number(batch)
+        self._append("round", rounds)
+        new = len(self._view("key")) - known
         for column in {"time", "weight"} & set(batch.columns):
-            self._append(column, np.minimum.reduceat(batch[column].to_numpy(), firsts))
+            values = batch[column].to_numpy()
+            self._append(column, np.full(new, values.max()))
+            np.minimum.at(self._view(column), rounds, values)
         if "context" in batch.columns:
-            fresh = batch.select(_changes("context") & pl.col("context").is_not_null()).to_series()
-            places = np.cumsum(fresh.to_numpy()) + len(self._contexts) - 1
-            places[batch["context"].is_null().to_numpy()] = -1
-            self._contexts.extend(batch["context"].filter(fresh).to_list())
-            self._append("context", np.maximum.reduceat(places, firsts))
+            self._append("context", np.full(new, -1))
+            self._keep_contexts(batch["context"], rounds)
 
     def declare(self, items: Iterable[str]) -> None:
         """Count these among the log's items, even if no row shows them."""
@@ -90,8 +78,8 @@ class Assembly:
     ) -> Log:
         if not self._columns:
             raise ValueError(f"{self.name}: the log has no rows; export some rounds")
-        held: dict[str, Any] = {c: np.frombuffer(b, _TYPES[c]) for c, b in self._columns.items()}
-        self._columns.clear()
+        held = {column: self._view(column) for column in self._columns}
+        self._columns, self._table = {}, self._table[:0].copy()
         starts = _gather_rounds(held)
         held["slot"] -= first_slot
 
@@ -136,38 +124,59 @@ class Assembly:
         _refuse_repeats(log, first_slot)
         return log
 
+    def _number(self, batch: pl.DataFrame) -> Places:
+        """Return each row's round, numbered as first met, and keep the keys of the new ones."""
+        names = batch["round"]
+        opens = pl.when(names.is_null()).then(_changes("line")).otherwise(_changes("round"))
+        firsts = np.flatnonzero(batch.select(opens).to_series().to_numpy())
+        names = names.gather(firsts)
+        self._named &= not names.null_count()
+        self._counters = self._counters and names.str.contains(COUNTER).all()
+
+        known = start = len(self._view("key"))
+        self._append("key", np.where(names.is_null(), 0, hash_texts(names.fill_null(""))))
+        if names.count() and len(self._table) < 1.5 * (known + len(names)):
+            self._table, start = np.full(3 * (known + len(names)), -1, np.int32), 0
+        rounds = np.empty(known - start + len(names), np.int32)
+        count = _merge(self._view("key"), start, self._table, rounds)
+        del self._columns["key"][count * 8 :]
+        return rounds[known - start :].repeat(np.diff(firsts, append=batch.height))
+
+    def _keep_contexts(self, texts: pl.Series, rounds: Places) -> None:
+        """Keep the first context that each round brings."""
+        places = self._view("context")
+        rows = np.flatnonzero(texts.is_not_null().to_numpy() & (places[rounds] < 0))
+        rows = rows[pl.Series(rounds[rows]).is_first_distinct().to_numpy()]
+        places[rounds[rows]] = np.arange(len(rows)) + len(self._contexts)
+        self._contexts.extend(texts.gather(rows).to_list())
+
     def _append(self, column: str, values: np.ndarray) -> None:
         held = self._columns.setdefault(column, bytearray())
         held += np.ascontiguousarray(values, _TYPES[column]).data
+
+    def _view(self, column: str) -> np.ndarray:
+        """Return a column, which cannot grow while the view lives."""
+        return np.frombuffer(self._columns.get(column, b""), _TYPES[column])
 
 
 def _changes(column: str) -> pl.Expr:
     return pl.col(column).ne_missing(pl.col(column).shift())
 
 
-def _gather_rounds(held: dict[str, Any]) -> Ints:
-    """Turn the columns by run into columns by round, put all in order, and return the starts."""
-    rounds = np.empty(len(held["key"]), np.int32)
-    count = _number(held["key"], np.full(len(rounds) * 3 // 2 + 1, -1, np.int32), rounds)
-    by_round = [column for column in _BY_RUN if column in held and column != "size"]
-    if count < len(rounds):
-        for column in by_round:
-            merged = np.empty(count, held[column].dtype)
-            merged[rounds] = held[column]
-            (np.maximum if column == "context" else np.minimum).at(merged, rounds, held[column])
-            held[column] = merged
+def _gather_rounds(held: dict[str, np.ndarray]) -> Ints:
+    """Put the rounds in time order and the rows in theirs, and return where each round starts."""
+    rounds, count = held.pop("round"), len(held["key"])
     if "time" in held and (held["time"][1:] < held["time"][:-1]).any():
         order = np.argsort(held["time"], kind="stable").astype(np.int32)
-        for column in by_round:
-            held[column] = held[column][order]
+        for column in _BY_ROUND.keys() & held.keys():
+            held[column] = _taken(held[column], order)
         ranks = np.empty_like(order)
         ranks[order] = np.arange(count, dtype=np.int32)
         _recode(rounds, ranks)
         del order, ranks
 
-    starts = np.zeros(count + 1, np.int64)
-    rows = np.empty(len(held["slot"]), np.int32)
-    moved = _arrange(rounds, held.pop("size"), held["slot"], starts, rows)
+    starts, rows = np.zeros(count + 1, np.int64), np.empty_like(rounds)
+    moved = _arrange(rounds, held["slot"], starts, rows)
     del rounds
     if moved:
         for column in _BY_ROW.keys() & held.keys():
@@ -176,49 +185,55 @@ def _gather_rounds(held: dict[str, Any]) -> Ints:
 
 
 @kernel
-def _number(keys: Hashes, table: Places, rounds: Places) -> int:
-    """Number the keys as first met, through a hash table of runs. A key of 0 is always new."""
-    count = 0
-    for run, key in enumerate(keys):
-        place = np.int64(key % np.uint64(len(table)))
-        while key and table[place] >= 0 and keys[table[place]] != key:
-            place = (place + 1) % len(table)
-        if key and table[place] >= 0:
-            rounds[run] = rounds[table[place]]
-            continue
+def _probe(table: Places, keys: Hashes, key: np.uint64) -> int:
+    """Return the cell of the table that points to `key`, or the empty one where it belongs."""
+    cell = np.int64(key % np.uint64(len(table)))
+    while table[cell] >= 0 and keys[table[cell]] != key:
+        cell = (cell + 1) % len(table)
+    return int(cell)
+
+
+@kernel
+def _merge(keys: Hashes, start: int, table: Places, rounds: Places) -> int:
+    """Close up the keys from `start` on, keeping one of each, and fill in where each went.
+
+    Return how many are kept in all. A key of 0 is always new.
+    """
+    count = start
+    for run, key in enumerate(keys[start:]):
         if key:
-            table[place] = run
-        rounds[run] = count
+            cell = _probe(table, keys, key)
+            if table[cell] >= 0:
+                rounds[run] = table[cell]
+                continue
+            table[cell] = count
+        keys[count], rounds[run] = key, count
         count += 1
     return count
 
 
 @kernel
-def _arrange(
-    rounds: Places, sizes: Places, slot: NDArray[np.int16], starts: Ints, rows: Places
-) -> bool:
+def _arrange(rounds: Places, slot: NDArray[np.int16], starts: Ints, rows: Places) -> bool:
     """Sort the rows by round, then slot; fill in `starts`, and say whether any row moves."""
-    for run in range(len(rounds)):
-        starts[rounds[run]] += sizes[run]
+    for t in rounds:
+        starts[t] += 1
     for t in range(1, len(starts)):
         starts[t] += starts[t - 1]
-    row = len(rows)
-    for run in range(len(rounds) - 1, -1, -1):
-        for _ in range(sizes[run]):
-            row -= 1
-            starts[rounds[run]] -= 1
-            rows[starts[rounds[run]]] = row
+    for row in range(len(rows) - 1, -1, -1):
+        starts[rounds[row]] -= 1
+        rows[starts[rounds[row]]] = row
     moved = False
     for t in range(len(starts) - 1):
         # A longer round repeats a slot, and is refused whatever its order.
-        for end in range(starts[t], min(starts[t + 1], starts[t] + MAX_SLOTS + 2)):
+        short = starts[t + 1] - starts[t] <= MAX_SLOTS + 1
+        for end in range(starts[t], starts[t + 1]):
             place, row = end, rows[end]
-            while place > starts[t] and slot[rows[place - 1]] > slot[row]:
+            while short and place > starts[t] and slot[rows[place - 1]] > slot[row]:
                 rows[place] = rows[place - 1]
                 place -= 1
             rows[place] = row
             moved |= row != place
-    return moved or rows[-1] != len(rows) - 1
+    return moved
 
 
 @kernel
@@ -245,9 +260,7 @@ def _tell_twins_apart(hashes: Hashes) -> None:
 @kernel
 def _count_up(hashes: Hashes, table: Places, twins: Places) -> None:
     for t, key in enumerate(hashes):
-        place = np.int64(key % np.uint64(len(table)))
-        while table[place] >= 0 and hashes[table[place]] != key:
-            place = (place + 1) % len(table)
+        place = _probe(table, hashes, key)
         if table[place] < 0:
             table[place] = t
         else:
