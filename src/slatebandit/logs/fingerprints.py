@@ -47,5 +47,6 @@ def fold_times(hashes: Hashes, times: Ints, step: int) -> None:
 def fold_slates(hashes: Hashes, starts: Ints, item: NDArray[np.int32], names: Hashes) -> None:
     """Fold each round's items, in slot order, into its hash."""
     for t in range(len(hashes)):
+        hashes[t] = _mix(hashes[t], np.uint64(0))  # or round 1 with item 2 is round 2 with item 1
         for row in range(starts[t], starts[t + 1]):
             hashes[t] = _mix(hashes[t], names[item[row]])
