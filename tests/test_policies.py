@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from slatebandit import ByScores, SlateBandit
+from slatebandit.geometry.plan import new_plan
 from slatebandit.learners import blend as blending
 
 kinds = pytest.mark.parametrize("ordered", [False, True])
@@ -48,15 +49,16 @@ def test_it_drops_poor_policies(ordered):
     assert rate > 0.95 * earned([], rates, ordered, 5000)[1]
 
 
-def test_the_blend_estimates_each_policy_without_bias_whoever_is_followed():
-    rng, blend = np.random.default_rng(0), blending.new_blend(1)
-    advice, rates = np.array([[1, 0, 0], [0.5, 0.5, 0], [0, 0.25, 0.75]]), np.array([0.6, 0.1, 0.3])
-    x = blend.weights @ advice
+def test_the_blend_estimates_each_member_without_bias_whoever_is_followed():
+    rng, blend, rates = np.random.default_rng(0), blending.new_blend(1), np.array([0.6, 0.1, 0.3])
+    advice = np.array([[1, 0, 0], [0.5, 0.5, 0], [0, 0.25, 0.75], [0.2, 0.2, 0.6]])
+    blend.weights[:] = 0.1, 0.5, 0.3, 0.1
+    x, plan = blend.weights @ advice, new_plan(advice[-1:], 1)
     for item in rng.choice(3, 40_000, p=x):
-        chances = np.append([x[item]] * 2, advice[:, item])[:, None]
-        blending.witness(blend, 0.0, chances, np.array([rng.random() < rates[item]], float))
-    errors = np.abs(blend.rewards / blend.views - advice @ rates)
-    assert (errors < 4 * np.sqrt(0.25 / blend.views)).all()
+        chances, reward = np.append([x[item]] * 2, advice[:-1, item]), rng.random(1) < rates[item]
+        blending.witness(blend, plan, 0.0, np.array([item]), chances[:, None], 1.0 * reward, False)
+    errors = np.abs(blend.rewards / blend.expected - advice @ rates / (x @ rates))
+    assert (errors < 4 * np.sqrt(1.6 / blend.expected)).all()
 
 
 @kinds

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slatebandit import fitting, storage
 from slatebandit import rewards as checked
-from slatebandit import storage
 from slatebandit.catalog import Catalog, as_quotas, declared
 from slatebandit.dealer import Dealer
 from slatebandit.estimates import Estimates, with_interval
 from slatebandit.geometry.checks import unlabelled, whole
-from slatebandit.jit import Floats, Ints
+from slatebandit.jit import Flags, Floats, Ints
 from slatebandit.learners.algorithms import as_settings
 from slatebandit.learners.auto import Guarded
 from slatebandit.learners.mw import MultiplicativeWeights
@@ -99,6 +99,7 @@ class SlateBandit:
 
     def _assemble(self, identity: str, dealer: Dealer, stream: Stream, receipts: Receipts) -> None:
         self._id, self._dealer, self._stream, self._receipts = identity, dealer, stream, receipts
+        self._fitted = np.zeros(0, np.uint64)  # the fingerprints of the rounds fitted, sorted
         self._catalog, learner = dealer.catalog, dealer.learner
         slots = self._slots = learner.problem.slots
         self._range = learner.problem.low, learner.problem.high
@@ -365,6 +366,27 @@ class SlateBandit:
             self._dealer.remove(items)
             self._stream.turn()
 
+    def fit(self, log: Any, columns: Mapping[str, str] | None = None) -> fitting.Fit:
+        """Train the forecaster and the context model of `"auto"` from a log, in time order.
+
+        Rounds that an earlier `fit` learnt are left out. A log without propensities serves too.
+
+        Args:
+            log: A path, or a polars or pandas frame.
+            columns: From our names for columns to the log's own.
+        """
+        from slatebandit.logs.reading import read_log  # polars is slow to import
+
+        read = read_log(log, columns=columns)
+        with self._stream.lock:
+            done, self._fitted = fitting.fit(self._dealer, read, self._fitted)
+            self._stream.turn()
+            return done
+
+    def was_fitted(self, fingerprints: fitting.Prints) -> Flags:
+        """Say of each round of a log, given its fingerprint, whether `fit` has learnt it."""
+        return fitting.among(fingerprints, self._fitted)
+
     def reseed(self) -> None:
         """Take fresh draws and slate ids from now on, as if made without a seed."""
         with self._stream.lock:
@@ -385,7 +407,7 @@ class SlateBandit:
             (settings, arrays), (pages, bits) = self._dealer.snapshot(), self._receipts.packed()
             key = stream.key if stream.seeded else None
             settings |= {"id": self._id, "key": key, "drawn": stream.drawn, "receipts": pages}
-            return settings, arrays | {"receipts": bits}
+            return settings, arrays | {"receipts": bits, "fitted": self._fitted}
 
     @classmethod
     def restore(
@@ -402,6 +424,7 @@ class SlateBandit:
         bandit._assemble(
             settings["id"], dealer, Stream(settings["key"], settings["drawn"]), receipts
         )
+        bandit._fitted = arrays["fitted"]
         return bandit
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -87,7 +87,7 @@ class Dealer:
         if not scope.slots:
             seat_pins(scope.pins, 0, slates, chances)
         elif not self.panel.named and not features:
-            scope.draw(*self._mixture(scope, None, b""), key, first, slates, chances)
+            scope.draw(*self.mixture(scope, None, b""), key, first, slates, chances)
         else:
             for t in range(len(slates)):
                 context, packed = (
@@ -97,15 +97,16 @@ class Dealer:
                 row = slice(t, t + 1)
                 if packed or self.advised or not features:
                     scope.draw(
-                        *self._mixture(scope, context, packed),
+                        *self.mixture(scope, context, packed),
                         key,
                         first + t,
                         slates[row],
                         chances[row],
                     )
-                else:  # a plain round among others: all its advisers agree
-                    self.deal(request, None, (), key, first + t, slates[row], chances[row, :2])
-                    chances[t, 2:] = chances[t, 1]
+                else:  # a plain round among others: its last advisers agree
+                    plain = 1 + self.learner.plain_advisers
+                    self.deal(request, None, (), key, first + t, slates[row], chances[row, :plain])
+                    chances[t, plain:] = chances[t, plain - 1]
         return Terms(
             self.terms.ordered, scope.shape[1], request.pinned if request else (), scope.ruled
         )
@@ -114,7 +115,7 @@ class Dealer:
         """Return the (rows, K) marginals that `deal` would draw from, in the order declared."""
         scope, features = self._scope(request), self.read(context)
         table = (
-            self._mixture(scope, context, features, False)[0]
+            self.mixture(scope, context, features, False)[0]
             if scope.slots
             else np.zeros(scope.shape)
         )
@@ -215,9 +216,10 @@ class Dealer:
             self._live("eligible, exclude or pinned")
         return self.rules.scope(request, self.learner.problem)
 
-    def _mixture(
+    def mixture(
         self, scope: Scope, context: Any, features: bytes, counted: bool = True
     ) -> tuple[Floats, Advice]:
+        """Ask the policies, and return a scope's marginals with all the advice."""
         forgiving = self.learner.forgiving
         said = self.panel.consult(
             context, self.catalog, scope, forgiving=forgiving, counted=counted

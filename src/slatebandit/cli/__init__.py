@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from slatebandit.cli.choose import choose
 from slatebandit.cli.evaluate import evaluate
+from slatebandit.cli.fit import fit
 from slatebandit.cli.replay import replay
 
 app = App(
@@ -18,6 +20,8 @@ app = App(
     result_action="return_none",
 )
 app.command(replay)
+app.command(fit)
+app.command(choose)
 app.command(evaluate)
 
 

@@ -15,6 +15,7 @@ from slatebandit.learners import guard as guarding
 from slatebandit.learners import lineup as lining
 from slatebandit.learners import rounds as playing
 from slatebandit.learners.advice import Advice, gathered
+from slatebandit.learners.blend import PLAN
 from slatebandit.learners.context.model import ContextModel
 from slatebandit.learners.forecast import forecaster as forecasting
 from slatebandit.learners.forecast.tally import longest_wait
@@ -35,15 +36,15 @@ class Auto(Settings, frozen=True, kw_only=True, tag="auto"):
     """The default. The forecaster has no settings; these are the guard's, and any keep its proof.
 
     Attributes:
-        mixing: b, the guard's price: uniform play has the chance b√(K/sn). By default 0.14.
+        mixing: b, the guard's price: uniform play has the chance b√(K/sn). By default 0.11.
         leap: c, the most that one reward adds to an exponent; the guard's speed is b·c. By
             default 9.
-        doubt: ε, the prior weight of the fixed slates. By default 0.01.
+        doubt: ε, the prior weight of the fixed slates. By default 0.0001.
     """
 
-    mixing: float = 0.14
+    mixing: float = 0.11
     leap: float = 9.0
-    doubt: float = 0.01
+    doubt: float = 1e-4
 
     def __post_init__(self) -> None:
         self.require("mixing", 1e-9, 1e6)
@@ -79,17 +80,18 @@ class Guarded:
         "eta",
         "wear",
     )
-    forgiving, totals, plain_advisers = True, False, 1
+    forgiving, totals, plain_advisers = True, False, 2
 
     def __init__(self, problem: Problem, terms: guarding.Terms) -> None:
         self.problem, self.terms, self.advisers = problem, terms, MEMBERS + 1 + problem.policies
         room, slots, policies = max(problem.items, problem.room), problem.slots, problem.policies
         self.blend = blending.new_blend(policies)
-        trust = np.append(1 - SINGLY, SINGLY * self.blend.weights)
+        members = self.blend.weights[:PLAN]
+        trust = np.append(1 - SINGLY, SINGLY * members / members.sum())
         self.guard = guarding.new_guard(problem, terms, trust)
         self.personal: ContextModel | None = None
         self.described = False  # whether any item has features
-        self._tables: tuple[Floats, Floats] | None = None
+        self._tables: tuple[Floats, Floats, Floats] | None = None
         self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
         self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
         self.rounds = 0
@@ -112,7 +114,18 @@ class Guarded:
     def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`."""
         plan, weights, items = self.guard.plan, self.guard.weights, self.problem.items
-        playing.play(plan, self.lineup, weights, items, self.gamma, key, first, slates, chances)
+        playing.play(
+            plan,
+            self.lineup,
+            weights,
+            self.blend.weights[PLAN],
+            items,
+            self.gamma,
+            key,
+            first,
+            slates,
+            chances,
+        )
 
     def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
         """Draw under `bans` and return how many items were allowed, or return 0."""
@@ -123,20 +136,20 @@ class Guarded:
 
     def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the advice of the blend and its members."""
-        forecast, rest = self._ruled(scope) if scope.ruled else self._unruled(scope)
+        forecast, own, rest = self._ruled(scope) if scope.ruled else self._unruled(scope)
         weights = self.guard.among if scope.ruled else self.guard.weights[BLEND:]
-        if not (said or features or self.described):
-            table = rest + (1 - self.gamma) * weights.sum() * forecast
-            return table, gathered([forecast], scope.slots, scope.shape)
         personal = forecast
         if features or self.described:
-            appraised = self._model().appraise(features, scope.columns, self.forecaster)
-            personal = self._rank(scope, *appraised)
+            personal = self._rank(
+                scope, *self._model().appraise(features, scope.columns, self.forecaster)
+            )
         advice, table = (
-            gathered([rest, forecast, personal, *said], scope.slots, scope.shape),
+            gathered([own, forecast, personal, *said], scope.slots, scope.shape),
             rest.copy(),
         )
         playing.combine(advice, self.blend.weights, weights, 1 - self.gamma, table)
+        if not (said or features or self.described):
+            return table, advice._replace(slates=advice.slates[: self.plain_advisers])
         return table, advice
 
     def learn(
@@ -149,6 +162,7 @@ class Guarded:
             state.tally,
             self.guard,
             self.blend,
+            state.attention.visible,
             self.gamma,
             problem,
             slates,
@@ -164,8 +178,7 @@ class Guarded:
             self._renew()
             before = self.eta
             self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)
-            if self.personal or problem.policies:
-                blending.remix(self.blend, self.rounds)
+            blending.remix(self.blend, self.rounds)
             self._replan(afresh=self.eta != before)
         return due or moved
 
@@ -208,10 +221,11 @@ class Guarded:
     def policy_weights(self) -> Floats:
         """Return the guard's weights, with the blend's shared out among its members."""
         weights = self.guard.weights
-        members = weights[MEMBERS:] + weights[BLEND] * self.blend.weights
+        blended = weights[BLEND] * self.blend.weights
+        members = weights[MEMBERS:] + blended[:PLAN]
         if self.personal is None:  # it has only ever advised what the forecaster did
             members[:2] = members[:2].sum(), 0
-        return np.append(weights[FIXED], members)
+        return np.append(weights[FIXED] + blended[PLAN], members)
 
     def revive(self, attribute: str) -> ContextModel:
         """Make the one stored attribute that may be None."""
@@ -255,23 +269,25 @@ class Guarded:
             self.personal = ContextModel(self.problem)
         return self.personal
 
-    def _unruled(self, scope: Scope) -> tuple[Floats, Floats]:
-        """Return the forecaster's marginals, and the share of those that no policy advises."""
+    def _unruled(self, scope: Scope) -> tuple[Floats, Floats, Floats]:
+        """Return the forecaster's marginals, the guard's own, and what no policy adds to play."""
         if self._tables is None:
             fixed = (1 - self.gamma) * self.guard.weights[FIXED]
-            rest = self.gamma * scope.uniform + fixed * marginals(self.guard.plan, scope.shape[1])
-            self._tables = _table(self.lineup, scope), np.ascontiguousarray(rest)
+            own = np.ascontiguousarray(marginals(self.guard.plan, scope.shape[1]))
+            self._tables = _table(self.lineup, scope), own, self.gamma * scope.uniform + fixed * own
         return self._tables
 
-    def _ruled(self, scope: Scope) -> tuple[Floats, Floats]:
-        """Return the same under rules, with the forecaster as `draw_without` would play it."""
+    def _ruled(self, scope: Scope) -> tuple[Floats, Floats, Floats]:
+        """Return the same under rules, where the forecaster stands in for the guard's plan."""
         items, state, rest = self.problem.items, self.forecaster, self.gamma * scope.uniform
         if scope.bans and _apply_bans(self._narrowing, items, scope.bans)[0]:
             try:
-                return _table(self._narrowing.lineup, scope), rest
+                forecast = _table(self._narrowing.lineup, scope)
             finally:
                 _lift_bans(self._narrowing, items, scope.bans)
-        return self._rank(scope, state.score[scope.columns], state.steepness[scope.columns]), rest
+        else:
+            forecast = self._rank(scope, state.score[scope.columns], state.steepness[scope.columns])
+        return forecast, forecast, rest
 
     def _rank(self, scope: Scope, score: Floats, steepness: Floats) -> Floats:
         """Return the marginals of a lineup of the scope's own items."""

@@ -1,8 +1,9 @@
 """A quick, unproved mixture of the policies, which the guard plays as one more.
 
-It treats the policies as a bandit's arms. Each is played about as often as it could still be
-better than the leader (after Maillard sampling), on evidence from every slate that it would have
-shown too.
+It treats its members as a bandit's arms. Each is played about as often as it could still be
+better than the leader (after Maillard sampling), on evidence from every slot that it would have
+shown too. A member is judged by its rewards over those of the page at the time, so that a quiet
+night counts against none.
 """
 
 import math
@@ -10,80 +11,119 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slatebandit.jit import Floats, kernel, unchecked
+from slatebandit.geometry.plan import Plan, planned
+from slatebandit.jit import Floats, Ints, kernel, unchecked
 from slatebandit.learners.guard import softmax
+from slatebandit.learners.problem import LEVELLING
 
-BUILT_IN = 2  # the forecaster and the context model come first
-PRIORS = (0.15, 0.6, 0.25)  # theirs, and that of the user's policies together
-MEMORY = 2000.0  # the clicks' worth of its own evidence that a policy is judged on
-LEARNING, STEADY = 3.0, 0.3  # how fast evidence fades, in the logarithm of the rounds
+# The members are the forecaster, the context model, the user's policies, and the guard's own plan.
+THEIRS, PLAN = 2, -1
+BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.25, 0.005
+MEMORY = 2000.0  # the clicks' worth of its own evidence that a member is judged on
+LEARNING, STEADY = 2.0, 0.3  # how fast evidence fades, in the logarithm of the rounds
 CAUTION = 2.0  # the leader has the best mean less this many standard deviations
+SLOTS, SUM, SQUARES, LEVEL, ROUNDS = range(5)
 
 
 class Blend(NamedTuple):
-    """One entry for each policy, but in `moments`."""
+    """One entry for each member, but in `moments`."""
 
     prior: Floats  # logarithms
-    views: Floats
+    expected: Floats  # what the page earned a slot, over the member's slots
     rewards: Floats
     weights: Floats
-    moments: Floats  # the slots, their rewards and the squares of those; rounds at the last mixing
+    moments: Floats  # of all slots; their recent level; the rounds at the last mixing
 
 
 def new_blend(policies: int) -> Blend:
-    """Return the blend of the built-in policies and so many of the user's."""
-    prior = np.append(PRIORS[:BUILT_IN], np.full(policies, PRIORS[-1] / max(1, policies)))
+    """Return the blend of the built-in members and so many of the user's policies."""
+    prior = np.array([*BUILT_IN_PRIORS, *[THEIR_PRIOR / max(1, policies)] * policies, PLAN_PRIOR])
     prior /= prior.sum()
-    return Blend(np.log(prior), 0 * prior, 0 * prior, prior, np.zeros(4))
+    return Blend(np.log(prior), 0 * prior, 0 * prior, prior, np.zeros(5))
 
 
 @kernel
-def witness(blend: Blend, floor: float, chances: Floats, rewards: Floats) -> None:
-    """Count one round. `chances` is the propensities, the blend's advice, then each policy's.
+def witness(
+    blend: Blend,
+    plan: Plan,
+    floor: float,
+    slate: Ints,
+    chances: Floats,
+    rewards: Floats,
+    ruled: bool,
+) -> None:
+    """Count one round. `chances` is the propensities, the blend's advice, then the members'.
 
-    A policy's importance weight is scaled by the least chance with which its advice is followed.
-    That keeps it unbiased, and makes no slot count for more than one.
+    A member's importance weight is scaled by the least chance with which it is followed. That
+    keeps it unbiased, and makes no slot count for more than one. Slates do not carry the plan's
+    advice, so it is judged as it stands now.
     """
-    for slot in range(len(rewards)):
+    moments, last = blend.moments, len(blend.weights) - 1
+    for slot in range(len(slate)):
         reward = rewards[slot]
-        if reward >= 0:
-            for power in range(3):
-                blend.moments[power] += reward**power
-            for policy in range(len(blend.views)):
-                followed = floor + blend.weights[policy]
-                share = min(1.0, followed * chances[2 + policy, slot] / chances[0, slot])
-                blend.views[policy] += share
-                blend.rewards[policy] += share * reward
+        if reward >= 0 and slate[slot] >= 0 and not (ruled and chances[0, slot] == 1):
+            moments[SLOTS] += 1
+            moments[SUM] += reward
+            moments[SQUARES] += reward * reward
+            moments[LEVEL] += max(LEVELLING, 1 / moments[SLOTS]) * (reward - moments[LEVEL])
+            weight = 1 / chances[0, slot]
+            for member in range(last + 1 - ruled):
+                if member < last:
+                    advised = chances[min(2 + member, len(chances) - 1), slot]
+                else:
+                    advised = planned(plan, min(slot, len(plan.scale) - 1), slate[slot])
+                share = min(1.0, (floor + blend.weights[member]) * advised * weight)
+                blend.expected[member] += share * moments[LEVEL]
+                blend.rewards[member] += share * reward
 
 
 @kernel
-def _judge(blend: Blend, policy: int, unit: float) -> tuple[float, float]:
-    """Return the square root of a policy's mean reward, and that root's variance."""
-    prior_views = unit * blend.moments[0] / blend.moments[1] / 2  # half a click at the mean rate
-    views = blend.views[policy] + prior_views
-    return math.sqrt((blend.rewards[policy] + unit / 2) / views), unit / (4 * views)
+def _judge(blend: Blend, member: int, unit: float, typical: float) -> tuple[float, float]:
+    """Return the square root of a member's rewards over the page's, and that root's variance.
+
+    The prior is half a click, at the page's level or at that of the user's typical policy.
+    """
+    prior = typical if THEIRS <= member < len(blend.weights) - 1 else 1.0
+    expected = blend.expected[member] + unit / 2 / prior
+    return math.sqrt((blend.rewards[member] + unit / 2) / expected), unit / (4 * expected)
 
 
 @unchecked
 @kernel
 def remix(blend: Blend, rounds: int) -> None:
     """Fade the evidence, and set the weights from it."""
-    if not blend.moments[2] > 1e-100:
+    moments, members = blend.moments, len(blend.weights)
+    if not moments[SQUARES] > 1e-100:
         return
-    unit = blend.moments[2] / blend.moments[1]  # the reward that counts as one click
-    aged, blend.moments[3] = blend.moments[3] / rounds, rounds
-    leader, best = 0 * rounds, -math.inf
-    for policy in range(len(blend.views)):
-        kept = aged ** (LEARNING if policy < BUILT_IN else STEADY) if aged else 1.0
-        kept = min(kept, MEMORY * unit / max(blend.rewards[policy], unit))
-        blend.views[policy] *= kept
-        blend.rewards[policy] *= kept
-        root, variance = _judge(blend, policy, unit)
+    unit = moments[SQUARES] / moments[SUM]  # the reward that counts as one click
+    aged, moments[ROUNDS] = moments[ROUNDS] / rounds, rounds
+    expected = rewards = unit
+    for member in range(members):
+        theirs = THEIRS <= member < members - 1
+        kept = aged ** (STEADY if theirs else LEARNING) if aged else 1.0
+        kept = min(kept, MEMORY * unit / max(blend.rewards[member], unit))
+        blend.expected[member] *= kept
+        blend.rewards[member] *= kept
+        voice = theirs * 2 * unit / max(2 * unit, blend.expected[member])  # two clicks at most
+        expected += voice * blend.expected[member]
+        rewards += voice * blend.rewards[member]
+    leader, leading, doubt, best = 0, 1.0, 0.0, -math.inf
+    for member in range(members):
+        root, variance = _judge(blend, member, unit, rewards / expected)
         if root - CAUTION * math.sqrt(variance) > best:
-            leader, best = policy, root - CAUTION * math.sqrt(variance)
-    leading, doubt = _judge(blend, leader, unit)
-    for policy in range(len(blend.views)):
-        root, variance = _judge(blend, policy, unit)
+            leader, leading, doubt, best = (
+                member,
+                root,
+                variance,
+                root - CAUTION * math.sqrt(variance),
+            )
+    for member in range(members):
+        root, variance = _judge(blend, member, unit, rewards / expected)
         deviance = (root - leading) * abs(root - leading) / (2 * (variance + doubt))
-        blend.weights[policy] = blend.prior[policy] + deviance
+        blend.weights[member] = blend.prior[member] + deviance
+    # A leader that is plainly better than both built-in models has outgrown its prior.
+    if best > max(
+        _judge(blend, 0 * leader, unit, 1.0)[0], _judge(blend, 0 * leader + 1, unit, 1.0)[0]
+    ):
+        blend.weights[leader] = 0.0
     softmax(blend.weights)

@@ -1,7 +1,7 @@
 """The default learner's rounds: drawing from its plans, and counting what comes back.
 
 With no features and no policies of the user's, every policy advises what the forecaster does. Such
-a round is *plain*, and carries that one row of advice.
+a round is *plain*, and carries two rows of advice: the blend's and the forecaster's.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from slatebandit.geometry.narrowing import Journal, mark, open_slots, seat_pins
 from slatebandit.geometry.plan import Plan, draw_mixed, planned
 from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
 from slatebandit.learners.advice import Advice, mix
-from slatebandit.learners.blend import Blend, witness
+from slatebandit.learners.blend import PLAN, Blend, witness
 from slatebandit.learners.forecast.tally import Tally, close_rounds, record
 from slatebandit.learners.guard import Guard, credit
 from slatebandit.learners.lineup import Lineup, draw_lineup, lineup_chance, narrow, seat, widen
-from slatebandit.learners.problem import Problem
+from slatebandit.learners.problem import LEVELLING, Problem
 from slatebandit.learners.scope import Bans
 
 FIXED, BLEND, MEMBERS = range(3)  # places in the guard's weights; the blend's members are last
@@ -39,6 +39,7 @@ def play(
     plan: Plan,
     lineup: Lineup,
     weights: Floats,
+    blended: float,
     items: int,
     gamma: float,
     key: int,
@@ -46,9 +47,12 @@ def play(
     slates: Ints,
     chances: Floats,
 ) -> None:
-    """Draw each slate from the forecaster, the guard's own plan, or uniformly."""
-    forecast, rows = (1 - gamma) * (1 - weights[FIXED]), len(plan.scale)
-    fixed = (1 - gamma) * weights[FIXED]
+    """Draw each slate from the forecaster, the guard's own plan, or uniformly.
+
+    `blended` is the plan's weight in the blend.
+    """
+    fixed, rows = (1 - gamma) * (weights[FIXED] + weights[BLEND] * blended), len(plan.scale)
+    forecast = max(0.0, 1 - gamma - fixed)
     for t in range(len(slates)):
         seed, slate = branch(key, first + t), slates[t]
         if uniform(seed, 0) < forecast:
@@ -57,8 +61,10 @@ def play(
             draw_mixed(plan, items, gamma / (gamma + fixed), branch(seed, 1), slate)
         for slot in range(len(slate)):
             row = min(slot, rows - 1)
-            advised = chances[t, BLEND, slot] = lineup_chance(lineup, row, slate[slot])
-            rest = fixed * planned(plan, row, slate[slot]) + gamma * plan.demand[row] / items
+            advised = chances[t, MEMBERS, slot] = lineup_chance(lineup, row, slate[slot])
+            own = planned(plan, row, slate[slot])
+            chances[t, BLEND, slot] = advised + blended * (own - advised)
+            rest = fixed * own + gamma * plan.demand[row] / items
             chances[t, 0, slot] = min(1.0, forecast * advised + rest)
 
 
@@ -110,6 +116,7 @@ def play_without(
             draw_lineup(view, branch(seed, 1), slate)
         for slot in range(slots):
             advised = chances[t, BLEND, slot] = lineup_chance(view, slot * ordered, slate[slot])
+            chances[t, MEMBERS, slot] = advised
             chances[t, 0, slot] = min(1.0, (1 - gamma) * advised + floor)
     lift_bans(narrowing, items, bans)
     seat_pins(bans.pins, slots, slates, chances)
@@ -122,6 +129,7 @@ def hear(
     tally: Tally,
     guard: Guard,
     blend: Blend,
+    visible: Floats,
     gamma: float,
     problem: Problem,
     slates: Ints,
@@ -131,29 +139,39 @@ def hear(
 ) -> bool:
     """Count the rewards, scaled to [0, 1], and say whether a renewal is due."""
     unit, scaled = 1 / (problem.high - problem.low), guard.plan.sampler.positions
+    floor = gamma * (1 if problem.ordered else problem.slots) / problem.items
     for t in range(len(slates)):
         for slot in range(problem.slots):
             reward = scaled[slot] = (rewards[t, slot] - problem.low) * unit
+            if problem.ordered:
+                visible[slot] += LEVELLING * ((reward >= 0) - visible[slot])
             if reward >= 0 and slates[t, slot] >= 0:
                 record(tally, slates[t, slot], slot * problem.ordered, reward)
         credit(guard, slates[t], chances[t], scaled, ruled)
-        if chances.shape[1] > MEMBERS:
-            witness(
-                blend,
-                gamma * (1 if problem.ordered else problem.slots) / problem.items,
-                chances[t],
-                scaled,
-            )
+        witness(blend, guard.plan, floor, slates[t], chances[t], scaled, ruled)
     return close_rounds(tally, len(slates), problem.items, problem.slots)
 
 
 @unchecked
 @kernel
 def combine(advice: Advice, blend: Floats, weights: Floats, share: float, table: Floats) -> None:
-    """Write the blend's advice over the first policy's, and add the guard's mixture to `table`."""
+    """Turn the first advice from the plan's into the blend's; add the guard's mix to `table`."""
     members, blended = Advice(advice.slates[1:], advice.tables), advice.tables[0]
     for row in range(len(table)):
         for item in range(table.shape[1]):
-            blended[row, item] = 0.0
-    mix(members, blend, 1.0, blended)
+            blended[row, item] *= blend[PLAN]
+    mix(members, blend[:PLAN], 1.0, blended)
     mix(advice, weights, share, table)
+
+
+@unchecked
+@kernel
+def advise(lineup: Lineup, slates: Ints, chances: Floats) -> None:
+    """Write what the forecaster advises now for slates that were drawn elsewhere."""
+    rows = len(lineup.seating.shares)
+    for t in range(len(slates)):
+        for slot in range(slates.shape[1]):
+            if slates[t, slot] >= 0:
+                chances[t, BLEND, slot] = chances[t, MEMBERS, slot] = lineup_chance(
+                    lineup, min(slot, rows - 1), slates[t, slot]
+                )

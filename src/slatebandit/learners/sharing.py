@@ -17,7 +17,7 @@ def threshold(score: Floats, steepness: Floats, total: float, bar: float, chance
     The sum falls as the bar rises, so Newton's method stays inside a bracket.
     """
     low, high, reach = -math.inf, math.inf, 0.0
-    for _ in range(MOST_STEPS):
+    for steps in range(MOST_STEPS):
         found = slope = 0.0
         for j in range(len(score)):
             base = min(max(0.0, 1 + steepness[j] * (score[j] - bar)), 1e9)
@@ -34,7 +34,8 @@ def threshold(score: Floats, steepness: Floats, total: float, bar: float, chance
         reach = max(2 * reach, 1 / steepness[0])
         step = math.log(found / total) * found / slope
         bar += step if abs(step) < reach else reach if found > total else -reach
-        if not low < bar < high and high - low < math.inf:
+        wandering = steps > 8 and steps % 2 == 1  # Newton's steps can cycle inside a bracket
+        if (wandering or not low < bar < high) and high - low < math.inf:
             bar = (low + high) / 2
     return bar
 

@@ -22,6 +22,7 @@ SHORTEST_RUN = 10.0  # but at least this many renewals
 LOUDEST = 2.0  # standard errors that one renewal adds at most, so that no single upset counts
 ALARM = 4.0  # standard errors of a run
 AFRESH = 5.0  # the precision that an alarm leaves
+HIDDEN = 1e-4  # a slot that is never seen ranks as if seen this often
 ORDERS = 8  # in a plan, as mirrored pairs
 NORMALS = 512  # draws kept for the orders; renewals go through them in turn
 
@@ -30,6 +31,7 @@ class Attention(NamedTuple):
     """Unordered slates have one column, whose attention stays 1."""
 
     of_slot: Floats  # (columns,) known up to a factor, which the rates absorb
+    visible: Floats  # (columns,) how often each slot was seen of late
     precision: Floats  # (columns, columns) of its logarithm; the lower triangle
     root: Floats  # (columns, columns) the Cholesky factor of that
     sources: Floats  # (capacity, columns) the share of each item's evidence from each slot
@@ -44,6 +46,7 @@ def new_attention(capacity: int, columns: int) -> Attention:
     normals = np.random.default_rng(0).standard_normal((NORMALS // 2, 1, columns))
     return Attention(
         of_slot=np.ones(columns),
+        visible=np.ones(columns),
         precision=PRIOR * np.eye(columns),
         root=sqrt(PRIOR) * np.eye(columns),
         sources=np.full((capacity, columns), 1 / columns),
@@ -149,10 +152,13 @@ def attend(
 
 @vector_kernel
 def draw_orders(attention: Attention, renewal: int) -> None:
-    """Rank the slots by draws from the belief, so that those in doubt trade places."""
+    """Rank the slots by draws from the belief, so that those in doubt trade places.
+
+    A slot counts for its attention times its chance of being seen.
+    """
     centre, drawn = attention.scratch[0], attention.scratch[1]
     for i in range(len(centre)):
-        centre[i] = log(attention.of_slot[i])
+        centre[i] = log(attention.of_slot[i] * max(attention.visible[i], HIDDEN))
     for n in range(ORDERS):
         order = attention.orders[n]
         for i in range(len(centre)):

@@ -204,10 +204,13 @@ def remove(state: Forecaster, item: int, last: int) -> None:
 def estimates(state: Forecaster, items: int) -> tuple[Floats, Floats, Floats]:
     """Return each item's mean reward in the best slot, its variance, and each slot's attention.
 
-    The means and variances are NaN until a renewal has seen a reward.
+    The means and variances are NaN until a renewal has seen a reward. A variance includes the
+    doubt about the best slot's attention, beside that of the slots in which the item was seen.
     """
     bank, a = state.filters, state.attention.of_slot
     top = a.max() if state.outlook[HORIZON] > 0 else np.nan
     mean = top * bank.mean[:items]
     common = bank.weight @ bank.doubt if state.scalars[CLOCK] > 0 else 0.0
+    contrast = (np.arange(len(a)) == a.argmax()) - state.attention.sources[:items]
+    common += (np.linalg.solve(state.attention.root, contrast.T) ** 2).sum(axis=0)
     return mean, top**2 * bank.variance[:items] + common * mean**2, a / a.max()
