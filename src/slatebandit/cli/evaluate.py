@@ -17,7 +17,9 @@ def evaluate(
     log: Path,
     /,
     *,
-    policy: Annotated[tuple[str, ...], Parameter(json_list=False)] = ("uniform",),
+    policy: Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)] = (
+        "uniform",
+    ),
     report: Path | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
     reward_range: tuple[float, float] = (0, 1),
@@ -33,6 +35,7 @@ def evaluate(
         Rows of round, slot, item, propensity and reward; or an Open Bandit or DSJSON file.
     policy
         uniform, top:A,B,C, a saved model, or a table of slot, item and probability. Repeatable.
+        Default: uniform.
     report
         Write a self-contained HTML page to this file.
     as_json

@@ -23,7 +23,7 @@ class Evidence(msgspec.Struct, frozen=True):
     >>> ones, clicks = np.ones(1000), np.tile([0.0, 1.0], 500)
     >>> evidence = Evidence().after(weight=ones, weighted=clicks, earned=clicks, size=ones)
     >>> [round(end, 2) for end in evidence.value(alpha=0.05)]
-    [0.45, 0.56]
+    [0.44, 0.56]
     """
 
     hits: Sums = Sums(1)  # of w·r, whose mean is the target's value

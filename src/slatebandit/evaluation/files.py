@@ -45,7 +45,7 @@ def read_probabilities(path: Path, slots: int) -> tuple[list[str], Floats]:
     table.refuse(frame, ~pl.struct(keys).is_first_distinct(), "item", "comes twice; list it once")
     items, columns = frame["item"].unique().sort(), frame["item"].rank("dense").to_numpy() - 1
     if "slot" not in table.columns:
-        return items.to_list(), np.bincount(columns, frame["probability"].to_numpy())
+        return items.to_list(), np.bincount(columns, frame["probability"].to_numpy()).astype(float)
     first = 0 if frame["slot"].min() == 0 else 1
     why = f"is not among the log's {slots} slots, counted from {first}"
     table.refuse(frame, ~pl.col("slot").is_in(np.arange(slots, dtype=float) + first), "slot", why)

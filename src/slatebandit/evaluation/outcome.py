@@ -1,9 +1,25 @@
 """What an evaluation finds, as data and in words."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from slatebandit.evaluation.evidence import Interval
+from slatebandit.evaluation.evidence import Evidence, Interval
+
+
+class Reading(NamedTuple):
+    """How evidence is turned into intervals on the rewards' own scale."""
+
+    alpha: float
+    most_weight: float
+    low: float
+    high: float
+
+    def intervals(self, evidence: Evidence) -> tuple[Interval, Interval]:
+        """Return those of the value and of the difference."""
+        alpha, most, low, high = self
+        (a, b), (c, d) = evidence.value(alpha, most), evidence.difference(alpha, most)
+        width = high - low
+        return (low + width * a, low + width * b), (width * c, width * d)
 
 
 @dataclass(frozen=True)
@@ -22,7 +38,6 @@ class Outcome:
         verdict: Whether `difference` lies above 0, below it, or around it.
         more_rounds: Under "unknown", about how many more would tell; None if that cannot be said.
         notes: Cautions, in plain words.
-        history: The rounds so far with their `interval` and `difference`, as the log grew.
     """
 
     logged: float
@@ -36,7 +51,12 @@ class Outcome:
     verdict: Literal["better", "worse", "unknown"]
     more_rounds: int | None
     notes: list[str]
-    history: list[tuple[int, Interval, Interval]] = field(repr=False)
+    _reading: Reading = field(repr=False)
+    _evidence: list[tuple[int, Evidence]] = field(repr=False)
+
+    def history(self) -> list[tuple[int, Interval, Interval]]:
+        """Return the rounds so far with their `interval` and `difference`, as the log grew."""
+        return [(rounds, *self._reading.intervals(held)) for rounds, held in self._evidence]
 
     def __str__(self) -> str:
         low, high = sorted(map(abs, self.difference))
@@ -46,7 +66,7 @@ class Outcome:
             return f"not known yet; about {self.more_rounds:,} more rounds like these would tell"
         if self.untried:
             return "not known; more traffic will tell only if it tries what this policy shows"
-        return "not known; any difference is too small for traffic like this to show"
+        return "not known; the log shows too little difference to say how much traffic would tell"
 
 
 @dataclass(frozen=True)

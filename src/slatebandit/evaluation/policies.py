@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from slatebandit.catalog import as_ids, distinct
 from slatebandit.evaluation.files import holds_model, read_model, read_probabilities
 from slatebandit.evaluation.survey import ROUNDING, Survey
 from slatebandit.evaluation.targets import Pins, Tabulated, Target, Uniform, in_kind
+from slatebandit.fitting import RUN, repeated
 from slatebandit.geometry.arrays import project
 from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
 from slatebandit.logs.log import Log
-from slatebandit.policies import FAINT, ByScores
+from slatebandit.policies import FAINT, ByScores, Policy
 from slatebandit.slate import Id
 from slatebandit.window import Window
 
@@ -91,70 +92,63 @@ def _array(items: Sequence[Id], array: Floats, log: Log, survey: Survey) -> Targ
             "slots; a slate holds an item once, so the most is 1"
         )
     if not survey.pinned:
-        return Tabulated(log, survey, items, lambda *_: table, contextual=False)
+        return Tabulated(log, survey, items, lambda *_: table)
     items = [*items, *sorted(set(log.items).difference(map(str, items)))]
     padded = np.pad(np.atleast_2d(in_kind(table, log)), ((0, 0), (0, len(items) - width)))
     advice = project(padded + FAINT) if log.ordered else project(padded[0] + FAINT, slots)
-    return _follower(lambda _: advice, items, log, survey, contextual=False)
+    return _asked(_follower(lambda _: advice, items, log), log, survey, None)
 
 
 def _advice(policy: Any, items: Sequence[Id] | None, log: Log, survey: Survey) -> Target:
-    if items is not None:
-        return _follower(policy, items, log, survey, contextual=True)
-    # The log's own order is no order that the policy could know, unless the ids are 0 to K − 1.
-    if set(log.items) == set(map(str, range(len(log.items)))):
-        return _follower(policy, range(len(log.items)), log, survey, contextual=True)
+    known, scored = set(log.items), isinstance(policy, ByScores)
+    if items is None and known == set(map(str, range(len(known)))):
+        items = range(len(known))
 
-    def by_id(context: Any) -> Any:
-        if isinstance(policy, ByScores):
-            if isinstance(said := policy.scores(context), Mapping):
-                if set(map(str, said)) <= known:
-                    return said
+    def checked(said: Any) -> Any:
+        if isinstance(said, Mapping):
+            if scored and items is None and not known.issuperset(map(str, said)):
                 raise ValueError("it scores items that the log never shows; pass items=")
-        elif isinstance(said := policy(context), str) or not any(
-            isinstance(value, float | np.floating | list | np.ndarray) for value in said
-        ):
             return said
-        raise ValueError("nothing says which items its numbers stand for; pass items=")
-
-    known, checked = set(log.items), ByScores(by_id) if isinstance(policy, ByScores) else by_id
-    return _follower(checked, log.items, log, survey, contextual=True)
-
-
-def _follower(
-    policy: Any, items: Sequence[Id], log: Log, survey: Survey, contextual: bool
-) -> Target:
-    """With one policy to compete with, the paper's algorithm just follows it, within the rules."""
-
-    def advise(context: Any) -> Any:
-        said = policy(context)
-        is_table = isinstance(said, np.ndarray) and said.dtype.kind == "f" and said.ndim in (1, 2)
+        # The order of the log's items is none that a policy could know.
+        if items is None and (scored or np.asarray(said).dtype.kind == "f" or np.ndim(said) > 1):
+            raise ValueError("nothing says which items its numbers stand for; pass items=")
+        is_table = not scored and isinstance(said, np.ndarray) and said.dtype.kind == "f"
         # A sum that is off must reach the bandit's check, and not be rescaled away.
         return in_kind(said, log) if is_table and abs(said.sum() - log.slots) < 0.5 else said
 
-    given = {"target": policy if isinstance(policy, ByScores) else advise}
-    bandit = SlateBandit(items, log.slots, ordered=log.ordered, algorithm="mw", policies=given)
-    return _asked(bandit, log, survey, contextual)
+    follower = _follower(ByScores(checked) if scored else checked, items or log.items, log)
+    return _asked(follower, log, survey, policy.scores if scored else policy)
+
+
+def _follower(policy: Policy, items: Sequence[Id], log: Log) -> SlateBandit:
+    """With one policy to compete with, the paper's algorithm just follows it, within the rules."""
+    given = {"target": policy}
+    return SlateBandit(items, log.slots, ordered=log.ordered, algorithm="mw", policies=given)
 
 
 def _model(bandit: SlateBandit, log: Log, survey: Survey) -> Target:
     # A log may hold only the slots that were on screen; but its subsets' size is unknown then.
     if bandit.slots < log.slots or (bandit.slots > log.slots and not log.ordered):
         raise ValueError(f"it fills {bandit.slots} slots, and the log's slates hold {log.slots}")
-    if (fitted := bandit.was_fitted(log.fingerprints)).any():
+    matches = np.sort(log.fingerprints[bandit.was_fitted(log.fingerprints)])
+    fitted = repeated(log, matches)
+    # Where ids are mere counters, the first few rounds may match by chance too.
+    if fitted.sum() >= (min(RUN, log.rounds) if log.numbered else 1):
         raise ValueError(
             f"it was fitted on {fitted.sum():,} of the log's {log.rounds:,} rounds (the first at "
             f"{log.line(int(log.starts[fitted.argmax()]))}), which would flatter it; "
             "evaluate it on later rounds"
         )
-    target = _asked(bandit, log, survey, contextual=True)
+    target = _asked(bandit, log, survey, (lambda context: context) if log.has_contexts else None)
     if bandit.ordered and not log.ordered and log.slots > 1:
         target.notes.append("The log is unordered, so the model's order counts for nothing.")
     return target
 
 
-def _asked(bandit: SlateBandit, log: Log, survey: Survey, contextual: bool) -> Target:
-    def marginals(context: Any, pins: Pins) -> Floats:
-        return bandit.probabilities(context, pinned=pins or None)
+def _asked(
+    bandit: SlateBandit, log: Log, survey: Survey, request: Callable[[Any], Any] | None
+) -> Target:
+    def marginals(context: Any, pins: Pins | None) -> Floats:
+        return bandit.probabilities(context, pinned=pins)
 
-    return Tabulated(log, survey, bandit.items, marginals, contextual)
+    return Tabulated(log, survey, bandit.items, marginals, request)

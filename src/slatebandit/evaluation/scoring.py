@@ -9,9 +9,8 @@ from typing import Any
 from slatebandit.catalog import declared
 from slatebandit.evaluation.blocks import blocks
 from slatebandit.evaluation.estimators import Estimators
-from slatebandit.evaluation.evidence import Evidence, Interval
 from slatebandit.evaluation.means import Means
-from slatebandit.evaluation.outcome import Evaluation, Outcome
+from slatebandit.evaluation.outcome import Evaluation, Outcome, Reading
 from slatebandit.evaluation.policies import as_target
 from slatebandit.evaluation.survey import Survey, survey
 from slatebandit.logs.log import Log
@@ -102,16 +101,11 @@ def _naming(name: str) -> Iterator[None]:
 def _outcome(
     log: Log, found: Survey, scorer: Estimators, alpha: float, limits: tuple[float, float]
 ) -> Outcome:
-    low, width, untried = limits[0], limits[1] - limits[0], scorer.untried
+    untried = scorer.untried
     # No floor covers an item that the log may never have been able to show.
     most = scorer.target.peak / found.floor if found.floor and not untried else math.inf
-
-    def intervals(evidence: Evidence) -> tuple[Interval, Interval]:
-        (a, b), (c, d) = evidence.value(alpha, most), evidence.difference(alpha, most)
-        return (low + width * a, low + width * b), (width * c, width * d)
-
-    history = [(rounds, *intervals(evidence)) for rounds, evidence in scorer.history]
-    _, interval, difference = history[-1]
+    reading = Reading(alpha, most, *limits)
+    interval, difference = reading.intervals(scorer.evidence)
     known, more_rounds = difference[0] > 0 or difference[1] < 0, None
     if not known and (growth := scorer.evidence.growth_to_tell(alpha, most, untried)):
         more_rounds = math.ceil(float(f"{(growth - 1) * log.rounds:.2g}"))
@@ -127,7 +121,8 @@ def _outcome(
         verdict="unknown" if not known else "better" if difference[0] > 0 else "worse",
         more_rounds=more_rounds,
         notes=[*scorer.target.notes, *_cautions(scorer, alpha)],
-        history=history,
+        _reading=reading,
+        _evidence=scorer.history,
     )
 
 

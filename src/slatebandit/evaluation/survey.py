@@ -21,6 +21,7 @@ class Survey:
     Attributes:
         tried: (lines, K), 1 where the log shows the item.
         floor: A propensity that every item had in every open slot, or 0 if none is known.
+        uniform_peak: The greatest propensity of uniform play in an open slot.
         pinned: Whether any slot is.
         heaviest: The most rows of traffic that a round stands for.
         single: Whether every round is one row.
@@ -29,6 +30,7 @@ class Survey:
 
     tried: Floats
     floor: float
+    uniform_peak: float
     pinned: bool
     heaviest: float
     single: bool
@@ -50,23 +52,26 @@ def survey(log: Log, reward_range: tuple[float, float], floor: float | None) -> 
             f"{log.name} has {shape[0]:,} slots × {shape[1]:,} items, and the most is "
             f"{MOST_COORDINATES:,}; check which columns hold them"
         )
-    tried, uniform, pinned, heaviest, earned, count = np.zeros(shape), True, False, 0.0, 0.0, 0.0
+    tried, uniform, pinned = np.zeros(shape), True, False
+    peak = heaviest = earned = count = 0.0
     for block in blocks(log):
-        chance = log.propensity[block.rows]
+        chance, even = log.propensity[block.rows], block.uniform()
         _check(log, block, chance, reward_range, floor or 0)
         tried[block.line, block.item] = 1
         pinned |= bool(block.pinned.any())
+        peak = max(peak, float((even * ~block.pinned).max()))
         heaviest = max(heaviest, block.by_round(block.count).max())
         earned, count = earned + (block.count * block.reward).sum(), count + block.count.sum()
         uniform = uniform and bool(
             np.all(block.pinned | (block.candidates + block.pins == len(log.items)))
-            and np.all(np.abs(chance / block.uniform() - 1) <= ROUNDING)
+            and np.all(np.abs(chance / even - 1) <= ROUNDING)
         )
     if log.conditional and log.slots > 1:  # weights are products, which no floor keeps small
         floor = 0
     elif floor is None:
         floor = float(log.propensity.min()) if uniform else 0
-    return Survey(tried, floor, pinned, heaviest, log.rows == log.rounds, float(earned / count))
+    single = log.rows == log.rounds
+    return Survey(tried, floor, peak, pinned, heaviest, single, float(earned / count))
 
 
 def _check(

@@ -1,6 +1,9 @@
 """The policy under evaluation, as the chances that it gives to what a log showed."""
 
+import pickle
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +17,8 @@ from slatebandit.logs.log import Log
 from slatebandit.slate import Id
 
 Pins = dict[int, str]
-Marginals = Callable[[Any, Pins], Floats]
+Marginals = Callable[[Any, Pins | None], Floats]
+MOST_REQUESTS = 256  # held at once
 
 
 class Answer(NamedTuple):
@@ -29,10 +33,9 @@ class Answer(NamedTuple):
 class Uniform:
     """Uniform play over each slot's candidates."""
 
-    peak = 1.0
-
     def __init__(self, log: Log, survey: Survey) -> None:
         self._items, self._tried = len(log.items), survey.tried.sum(axis=1)
+        self.peak = survey.uniform_peak or 1.0
         self.notes: list[str] = []
 
     def answer(self, block: Block, means: Means) -> Answer:
@@ -48,24 +51,31 @@ class Uniform:
 
 
 class Tabulated:
-    """A policy whose `marginals`, for a context and pins, are (s, K) or (K,) over `items`.
+    """A policy whose `marginals`, for a request and pins, are (s, K) or (K,) over `items`.
+
+    `request` is called with every round's context, so it may be random. Without it, the
+    marginals depend on the pins alone.
 
     Attributes:
         peak: The greatest chance that it can give an item.
     """
 
     def __init__(
-        self, log: Log, survey: Survey, items: Sequence[Id], marginals: Marginals, contextual: bool
+        self,
+        log: Log,
+        survey: Survey,
+        items: Sequence[Id],
+        marginals: Marginals,
+        request: Callable[[Any], Any] | None = None,
     ) -> None:
-        self._log, self._survey, self._marginals = log, survey, marginals
+        self._log, self._survey, self._marginals, self._request = log, survey, marginals, request
         self._items = Columns(zip(items, range(len(items)), strict=True))
         self._columns = np.fromiter(map(self._items.__getitem__, log.items), np.int64)
         self._known = self._columns != ABSENT
-        self._places = log.context_places if contextual else None
         self._fixed, self.peak = None, 1.0
         self.notes: list[str] = []
-        if self._places is None and not survey.pinned:
-            self._fixed = self._table(0, {})
+        if request is None and not survey.pinned:
+            self._fixed = self._table(None, None)
             self.peak = float(self._fixed.max()) or 1.0
 
     def answer(self, block: Block, means: Means) -> Answer:
@@ -81,29 +91,32 @@ class Tabulated:
         return Answer(chance, lift, mean_lift, tried)
 
     def _tables(self, block: Block) -> Iterator[tuple[Ints | slice, Floats]]:
-        """Yield the rows of the rounds that share a context and pins, with their marginals."""
+        """Yield the rows of the rounds that share a request and pins, with their marginals."""
         if self._fixed is not None:
             yield slice(None), self._fixed
             return
-        requests = np.full((block.stop - block.first, 1 + self._log.slots), -1)
-        requests[block.round[block.pinned], 1 + block.slot[block.pinned]] = block.item[block.pinned]
-        if self._places is not None:
-            requests[:, 0] = self._places[block.first : block.stop]
-        _, firsts, kinds = np.unique(requests, return_index=True, return_inverse=True, axis=0)
-        kinds = kinds.reshape(-1)[block.round]
-        groups = np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum()[:-1])
-        for first, rows in zip(firsts.tolist(), groups, strict=True):
-            held = enumerate(requests[first, 1:].tolist())
-            pins = {slot: self._log.items[item] for slot, item in held if item >= 0}
-            yield rows, self._table(block.first + first, pins)
-
-    def _table(self, round: int, pins: Pins) -> Floats:
-        """Return the marginals of the open slots over the log's items, in the log's kind."""
-        log = self._log
+        log, offset = self._log, block.rows.start
+        pins: defaultdict[int, Pins] = defaultdict(dict)
+        for round, slot, item in np.c_[block.round, block.slot, block.item][block.pinned].tolist():
+            pins[round][slot] = log.items[item]
+        # Pickled, any request can be a key, and is safe from a policy that reuses its array.
+        groups: defaultdict[bytes, list[int]] = defaultdict(list)
+        starts, row = (log.starts[block.first : block.stop + 1] - offset).tolist(), 0
         try:
-            table = self._marginals(None if self._places is None else log.context(round), pins)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"for {log.line(int(log.starts[round]))}: {error}") from error
+            for round, (row, stop) in enumerate(pairwise(starts)):
+                request = self._request and self._request(log.context(block.first + round))
+                groups[pickle.dumps((request, pins.get(round)))] += range(row, stop)
+                if len(groups) == MOST_REQUESTS or stop == starts[-1]:
+                    for key, rows in groups.items():
+                        row = rows[0]
+                        yield np.array(rows), self._table(*pickle.loads(key))
+                    groups.clear()
+        except Exception as error:
+            raise ValueError(f"for {log.line(offset + row)}: {error}") from error
+
+    def _table(self, request: Any, pins: Pins | None) -> Floats:
+        """Return the marginals of the open slots over the log's items, in the log's kind."""
+        log, table = self._log, self._marginals(request, pins)
         if pins:
             table = table.copy()
             table[..., [self._items[item] for item in pins.values()]] = 0

@@ -45,8 +45,9 @@ def draw_values(evaluation: Evaluation, colours: dict[str, str], axes: Axes) -> 
 
 def draw_lead(outcome: Outcome, colour: str, axes: Axes) -> None:
     """Draw the interval for a policy's lead over the logging policy, as the log grew."""
-    rounds = [0] + [rounds for rounds, _, _ in outcome.history]
-    low, high = np.array([outcome.history[0][2]] + [lead for *_, lead in outcome.history]).T
+    history = outcome.history()
+    rounds = [0] + [rounds for rounds, _, _ in history]
+    low, high = np.array([lead for _, _, lead in history[:1] + history]).T
     axes.fill_between(rounds, low, high, facecolor=(colour, 0.25), edgecolor=colour)
     axes.axhline(0, color=INK, linewidth=1, linestyle="dashed")
     # The first intervals are so wide that they would hide the last.
