@@ -15,6 +15,8 @@ Cells = NDArray[np.float32]
 DRIFTS = (0.0, 1.2e-4, 1.5e-3)  # the share of a weight that is drawn anew, for each click a slot
 SPEEDS = len(DRIFTS)
 TAG, TIME, PULL, INFORMATION = 0, 1, 2, 2 + SPEEDS
+TAILS = 4.0  # what a weight's square adds to its prior variance
+WIDE = 2.0  # the narrower priors are Gaussian: with tails they would fit, but explore too little
 BITS = 20
 MASK = (1 << BITS) - 1
 
@@ -39,11 +41,29 @@ def find(cells: Cells, key: int) -> int:
 
 
 @vector_kernel
+def posterior(pull: float, information: float, prior: float) -> float:
+    """Return a weight's variance. A few weights are far larger than most, so one that looks large
+    under the prior gets a wider one: a step of EM under Student's t.
+    """
+    shrinking = (1 + prior * information) ** 2
+    widened = prior * (shrinking + TAILS * (prior > WIDE) * prior * pull * pull)
+    return widened / (shrinking + widened * information)
+
+
+@vector_kernel
 def belief(cells: Cells, row: int, speed: int, prior: float, now: float) -> tuple[float, float]:
     """Return a weight's mean and variance, which return to the prior's as its evidence ages."""
     kept = 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME]))
-    variance = prior / (1 + prior * cells[row, INFORMATION + speed])
+    variance = posterior(cells[row, PULL + speed], cells[row, INFORMATION + speed], prior)
     return kept * variance * cells[row, PULL + speed], prior + kept * kept * (variance - prior)
+
+
+@vector_kernel
+def unsettled(cells: Cells, row: int, speed: int, prior: float, now: float) -> float:
+    """Return the share of a weight's mean that still comes from the prior."""
+    kept = 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME]))
+    known = cells[row, INFORMATION + speed]
+    return 1 - kept * kept * known * posterior(cells[row, PULL + speed], known, prior)
 
 
 @vector_kernel

@@ -7,11 +7,12 @@ from slatebandit.jit import Floats, Ints, unchecked
 from slatebandit.learners.context import regression
 from slatebandit.learners.context.items import FRESH, new_items, restate, thinned
 from slatebandit.learners.context.terms import VIEWS, new_census
+from slatebandit.learners.forecast import optimism
 from slatebandit.learners.forecast.forecaster import Forecaster
 from slatebandit.learners.problem import Problem
 
 _appraise, _learn = unchecked(regression.appraise), unchecked(regression.learn)
-_restate = unchecked(restate)
+_restate, _score = unchecked(restate), unchecked(optimism.appraise)
 
 
 class ContextModel:
@@ -79,9 +80,10 @@ class ContextModel:
         """Return the columns' scores and steepnesses in a context."""
         if not self.informed:
             return forecaster.score[columns], forecaster.steepness[columns]
-        score, steepness = np.empty(len(columns)), np.empty(len(columns))
+        mean, variance, score, steepness = np.empty((4, len(columns)))
         records, columns = np.frombuffer(features, RECORD), np.ascontiguousarray(columns)
-        _appraise(self.state, self.items, records, columns, self.slots, score, steepness)
+        _appraise(self.state, self.items, records, columns, self.slots, mean, variance)
+        _score(forecaster.outlook, mean, variance, score, steepness)
         return score, steepness
 
     def learn(self, features: bytes, slate: Ints, rewards: Floats, forecaster: Forecaster) -> None:

@@ -12,7 +12,7 @@ from slatebandit.jit import Floats, Ints, vector_kernel
 from slatebandit.learners.context.cells import SPEEDS
 from slatebandit.learners.context.terms import COMMON, LIKENESS, OWN
 
-VARIANCES = np.array([0.0, *(0.03 * 3.3**k for k in range(7))])
+VARIANCES = np.array([0.0, *(0.05 * 3.6**k for k in range(7))])
 LEVELS = len(VARIANCES)
 CANDIDATES = SPEEDS * LEVELS  # speed by speed
 SIDE = LIKENESS + 1

@@ -21,6 +21,8 @@ from slatebandit.learners.context.cells import (
     claim,
     find,
     new_cells,
+    posterior,
+    unsettled,
 )
 from slatebandit.learners.context.items import MOST_RECORDS, Items
 from slatebandit.learners.context.priors import (
@@ -56,7 +58,7 @@ LONGEST_LEAD = 20.0  # either way, so that the other can come back
 LOG_ODDS = 12.0  # the most that all weights together may add or take
 MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
 SLOT = 0  # the context's first term; it is crossed with the constant alone
-TUNE = np.array([0.5, 0.8, 3.2, 1.0, 0.7, 0.4, 3.0, 0.0, 0, 0])
+TUNE = np.array([40, 1.0, 0.0, 30.0, 1.0, 4.0, 3.0, 8.0, 0, 1.0])
 
 
 class Scratch(NamedTuple):
@@ -69,6 +71,7 @@ class Scratch(NamedTuple):
     memo_keys: Ints  # (MEMO,)
     memo: Floats  # (MEMO, 2)
     tune: Floats
+    slack: Floats
 
 
 class Regression(NamedTuple):
@@ -87,7 +90,9 @@ def new_regression() -> Regression:
     context[:2] = [(0, 1, np.inf, OWN, 0), (0x1D8E4E27C47D124F, 1, np.inf, COMMON, 0)]
     item[:3] = [(3 << 32, 1, 0, COMMON, 0), (0, 1, 0, OWN, 0), (5 << 32, 0, 0, LIKENESS, 0)]
     memo = np.zeros(MEMO, np.int64), np.zeros((MEMO, 2))
-    scratch = Scratch(context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, TUNE)
+    scratch = Scratch(
+        context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, TUNE, np.ones(len(context))
+    )
     return Regression(new_cells(), new_priors(), new_census(), np.zeros(LEAD + 1), scratch)
 
 
@@ -139,24 +144,24 @@ def appraise(
     records: np.ndarray,
     columns: Ints,
     slots: int,
-    score: Floats,
-    steepness: Floats,
+    mean: Floats,
+    variance: Floats,
 ) -> None:
     """Fill in the columns' scores and steepnesses, on the scale of square roots of rewards."""
     cells, chosen, scratch = state.cells, state.priors.chosen, state.scratch
     now, tune = state.scalars[CLOCK], scratch.tune
     context = scratch.context[1 : 2 + expand(state.census, records, scratch.context[2:], now < 0)]
     recurring = tune[3] * len(columns) / slots * state.scalars[SEEN] / (now * slots)
-    mean, variance = score, steepness
     common = _crossed(cells, chosen[COMMON], context, scratch.item[0].key, now, recurring)[0]
     for j in range(len(columns)):
         mean[j], variance[j] = common, 0.0
+    scattered = 0.0
     for term in context:
         choice = chosen[OWN, term.group]
         if choice > 0:
             speed, prior = choice // LEVELS, VARIANCES[choice % LEVELS]
             worth = term.value**2 / (1 + recurring / term.count)
-            worth *= 1.0 if speed == 0 else tune[3 + speed]
+            scattered += prior * (term.value**2 - worth)
             for j in range(len(columns)):
                 row = find(cells, term.key + items.keys[columns[j]])
                 m, v = belief(cells, row, speed, prior, now)
@@ -181,10 +186,29 @@ def appraise(
                 variance[j] += term.value**2 * scratch.memo[entry, 1]
         _profile(scratch.profile, context, 0.0)
     for j in range(len(columns)):
-        chance = _chance(state.scalars[BASE], mean[j])
-        deviation = sqrt(chance * (variance[j] + 1e-12)) * (1 - chance + 1e-9) / 2
-        score[j] = sqrt(chance) + tune[1] * deviation
-        steepness[j] = 1 / (tune[2] * deviation)
+        chance = _chance(state.scalars[BASE] + tune[2], mean[j])
+        mean[j] = chance
+        known = cells[find(cells, context[0].key + items.keys[columns[j]]), INFORMATION]
+        variance[j] += tune[4] * scattered * min(scattered, tune[7]) / (1 + tune[5] * known)
+        variance[j] = tune[1] * (variance[j] + 1e-12) * (chance * (1 - chance + 1e-9)) ** 2
+
+
+@vector_kernel
+def _curvature(chance: float, variance: float, reward: float, weight: float) -> float:
+    """Return the information with which one Newton step lands on the posterior's mode.
+
+    The curvature at the start would let a rare click throw an uncertain weight far too far.
+    """
+    residual, reach = reward - chance, weight * variance
+    least = chance * (1 - chance)
+    if abs(reach * residual) < 0.1:
+        return weight * least
+    low, high = 0.0, min(max(reach * residual, -LOG_ODDS), LOG_ODDS)
+    for _ in range(8):
+        step = (low + high) / 2
+        moved = chance / (chance + (1 - chance) * exp(-step))
+        low, high = (step, high) if (reward - moved) * reach / step > 1 else (low, step)
+    return weight * (moved - chance) / step
 
 
 @vector_kernel
@@ -200,6 +224,7 @@ def _update(
     state: Regression,
     item: np.ndarray,
     context: np.ndarray,
+    slack: Floats,
     chance: float,
     variance: float,
     reward: float,
@@ -212,21 +237,21 @@ def _update(
     """
     cells, means, now = state.cells, state.scratch.means, state.scalars[CLOCK]
     choice = state.priors.chosen[item[0].group, context[0].group]
-    prior, spread = VARIANCES[choice % LEVELS], chance * (1 - chance)
-    observed = reward * (1 - chance) ** 2 + (1 - reward) * chance**2
-    information = weight * (spread + state.scratch.tune[0] * (observed - spread))
+    prior, information = VARIANCES[choice % LEVELS], state.scratch.tune[8]
     for candidate in range(len(means)):
         means[candidate] = 0.0
     for theirs in item:
-        for ours in context:
+        for index, ours in enumerate(context):
             x, row = ours.value * theirs.value, claim(cells, ours.key + theirs.key, prior, now)
+            if theirs.group != OWN and theirs.group != LIKENESS:
+                x *= slack[index]
             m, v = belief(cells, row, choice // LEVELS, prior, now)
-            share = x / (1 + information * max(0.0, variance - x * x * v))
+            share = x / (1 + state.scratch.tune[9] * information * max(0.0, variance - x * x * v))
             for speed in range(SPEEDS):
-                pull, known = x * cells[row, PULL + speed], cells[row, INFORMATION + speed]
+                pull, known = cells[row, PULL + speed], cells[row, INFORMATION + speed]
                 for level in range(LEVELS):
                     means[speed * LEVELS + level] += (
-                        pull * VARIANCES[level] / (1 + known * VARIANCES[level])
+                        x * pull * posterior(pull, known, VARIANCES[level])
                     )
                 cells[row, PULL + speed] += share * (
                     weight * (reward - chance) + information * x * m
@@ -247,6 +272,15 @@ def _observe(
 ) -> float:
     """Learn from one slot, and return the reward that was expected of it."""
     mean = variance = 0.0
+    slack = state.scratch.slack
+    for index, term in enumerate(context):
+        choice = state.priors.chosen[OWN, term.group]
+        slack[index] = 1.0
+        if choice > 0:
+            row, prior = find(state.cells, term.key + item[1].key), VARIANCES[choice % LEVELS]
+            slack[index] = unsettled(
+                state.cells, row, choice // LEVELS, prior, state.scalars[CLOCK]
+            )
     for term in item:
         chosen, (first, end) = state.priors.chosen[term.group], _crossings(term.group, len(context))
         m, v = _crossed(
@@ -255,11 +289,21 @@ def _observe(
         mean += term.value * m
         variance += term.value**2 * v
     chance, start = _chance(state.scalars[BASE], mean), 0
+    state.scratch.tune[8] = _curvature(chance, variance, reward, weight)
     while start < len(item):
         stop, (first, end) = _group_end(item, start), _crossings(item[start].group, len(context))
         while first < end and (stop > start + 1 or item[start].value != 0):
             last = _group_end(context, first)
-            _update(state, item[start:stop], context[first:last], chance, variance, reward, weight)
+            _update(
+                state,
+                item[start:stop],
+                context[first:last],
+                slack[first:last],
+                chance,
+                variance,
+                reward,
+                weight,
+            )
             first = last
         start = stop
     return chance
@@ -290,9 +334,9 @@ def learn(
         if scalars[SQUARES] < FAINTEST:
             continue
         unit, rate = scalars[SQUARES] / scalars[SUM], scalars[SUM] / (scalars[SEEN] + 1)
-        if scalars[CLOCK] == 0:
-            if scalars[SUM] < FEW_CLICKS * unit:
-                continue
+        if scalars[CLOCK] == 0 and scalars[SUM] < FEW_CLICKS * unit:
+            continue
+        if scalars[CLOCK] * len(slate) < scratch.tune[0]:
             scalars[BASE] = log(rate / (1 - rate))
         scalars[CLOCK] += max(reward, 1e-9 * unit) / (unit * len(slate))
         terms = items.terms[column][: items.sizes[column, 1]]

@@ -104,7 +104,9 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
                     z = _standardised(census, key, record.value, admit)
                     value = z / sqrt(stop - start)
                 elif stop - start > 1:
-                    value = log(1 + (counts[0] + (not admit)) / count)
+                    value = (
+                        log(1 + (counts[0] + (not admit)) / count) ** 1.5 * count / (count + 1.5)
+                    )
                     squares += value * value
                 term.key, term.value, term.count, term.group = key, value, count, group
                 term.likeness = (member + 1) % PLACES if kind in (CATEGORY, COORDINATE) else 0
