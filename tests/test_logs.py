@@ -118,9 +118,14 @@ def test_rounds_come_in_time_order(read, late, early):
 
 
 def test_fingerprints_never_change(read):
-    assert read(CLEAN).fingerprints.tolist() == [7960211925629280497, 10244902641979367109]
+    assert read(CLEAN).fingerprints.tolist() == [8499345487868794505, 14823221646457867577]
     timed = with_column("time", *["2024-01-31T09:30:00Z"] * 4)
-    assert read(timed).fingerprints.tolist() == [307322796087756123, 9567419179732945797]
+    assert read(timed).fingerprints.tolist() == [17623816540271334115, 17407565176144954694]
+
+
+def test_round_ids_that_are_also_item_ids_do_not_collide(read):
+    rows = "1,0,2,1,0\n2,0,1,1,0\n3,0,3,1,0\n4,0,4,1,0\n"
+    assert len(set(read(HEADER + rows).fingerprints)) == 4
 
 
 def test_a_round_keeps_its_fingerprint_through_corrections_and_formats(read):
@@ -307,6 +312,7 @@ def test_dsjson_with_one_slot_counts_actions_from_one(read):
         (decision().replace("0.75", "1.3"), r"_outcomes\[1\]._p"),
         (decision().replace("0.75", "0"), "_p 0"),
         (decision().replace('"_a": 0', '"_a": 4'), "action 4"),
+        (decision().replace("-0.5", '"nan"'), "_label_cost"),
         (decision(pdrop=1), "pdrop"),
         (decision(Timestamp="noon"), "Timestamp 'noon'"),
         (decision(), "already has slot 0, on line 1"),
@@ -316,6 +322,16 @@ def test_dsjson_with_one_slot_counts_actions_from_one(read):
 def test_a_fault_in_dsjson_is_named_with_its_line_and_field(read, line, message):
     with pytest.raises(ValueError, match="day: line 2: .*" + message):
         read(decision() + line)
+
+
+def test_dsjson_numbers_may_be_text_or_end_in_a_point(read):
+    assert rounds_of(read(decision().replace("-0.5", '"-0.5"').replace("[1,", "[1.0,"))) == [SHOWN]
+
+
+def test_a_log_over_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("slatebandit.logs.assembly.MAX_ROWS", 3)
+    with pytest.raises(ValueError, match="over the limit of 3 rows"):
+        read(CLEAN)
 
 
 def test_a_log_is_passed_through(read):

@@ -11,6 +11,7 @@ from slatebandit.logs.contexts import Contexts
 from slatebandit.logs.fingerprints import Hashes, fold_slates, fold_times, hash_texts
 from slatebandit.logs.log import Log
 
+MAX_ROWS = 200_000_000
 MAX_SLOTS = 32_000
 COUNTER = r"^[A-Za-z_ #-]{0,7}\d{0,9}$"
 SECOND = 1_000_000
@@ -46,6 +47,8 @@ class Assembly:
         self._counters = True
 
     def add(self, batch: pl.DataFrame) -> None:
+        if len(self._view("line")) + batch.height > MAX_ROWS:
+            raise ValueError(f"{self.name}: over the limit of {MAX_ROWS:,} rows; split it by time")
         met = batch["item"].unique()
         self.declare(met.to_list())
         codes = pl.Series([self._codes[i] for i in met.to_list()], dtype=pl.Int32)

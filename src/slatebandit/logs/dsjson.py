@@ -16,6 +16,7 @@ from slatebandit.tables import first_keys, numbered_lines
 from slatebandit.times import iso_microseconds
 
 Place = Annotated[int, Meta(ge=0)]
+Cost = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Chance = Annotated[float, Meta(ge=0, le=1)]
 
 _SCHEMA = {
@@ -39,7 +40,7 @@ _NOTES = {
 
 
 class _Outcome(Struct):
-    cost: float = field(name="_label_cost")
+    cost: Cost = field(name="_label_cost")
     places: Place | Annotated[list[Place], Meta(min_length=1)] = field(name="_a")
     chances: Chance | Annotated[list[Chance], Meta(min_length=1)] = field(name="_p")
 
@@ -55,12 +56,12 @@ class _Decision(Struct):
     inactive: bool = field(name="_skipLearn", default=False)
     late_reward: float | None = field(name="RewardValue", default=None)
     # A decision with one slot has these in place of `_outcomes`, and counts actions from 1.
-    cost: float | None = field(name="_label_cost", default=None)
+    cost: Cost | None = field(name="_label_cost", default=None)
     a: Annotated[list[Annotated[int, Meta(ge=1)]], Meta(min_length=1)] | None = None
     p: Annotated[list[Chance], Meta(min_length=1)] | None = None
 
 
-_decode = msgspec.json.Decoder(_Decision).decode
+_decode = msgspec.json.Decoder(_Decision, strict=False).decode
 
 
 def is_dsjson(path: Path) -> bool:
