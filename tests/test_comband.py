@@ -137,7 +137,7 @@ def test_a_batch_draws_and_learns_as_single_rounds_do():
 
 def test_the_stored_attributes_restore_the_draws():
     learner = restored(np.arange(6.0), 2, 0.1)
-    learner.learn(*drawn(learner, 5), np.ones((5, 2)), False, ())
+    learner.learn(*drawn(learner, 5), np.ones((5, 2)), False, (), 0)
     copy = learner.settings.learner(learner.problem, None)
     drawn(copy, 1)
     for name in learner.stored:

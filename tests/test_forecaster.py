@@ -249,14 +249,15 @@ def test_orders_rank_the_slots_by_draws_from_the_belief(state):
 def test_scores_are_optimistic_roots(rng):
     mean, variance = rng.random((2, ITEMS))
     score, steepness = np.zeros((2, ITEMS))
-    outlook = np.zeros(3)
-    optimism.foresee(outlook, 500.0, optimism.FLEETING, 0.25)
+    outlook = np.zeros(4)
+    optimism.foresee(outlook, 500.0, 40.0, optimism.FLEETING, 0.25)
     optimism.appraise(outlook, mean, variance, score, steepness)
     lasting = 2 / (1 + 1 / optimism.LEAST_LASTING) * variance
     deviation = (1 - optimism.CROWDING / 2) * np.sqrt(lasting) / (2 * np.sqrt(mean))  # of the root
+    width = np.minimum(optimism.WIDEST, np.sqrt(1 + optimism.HASTE * 40 * variance / mean))
     growth = 1 + (500 * lasting / mean) ** (1 / 8)
-    assert_allclose(score, np.sqrt(mean) + optimism.OPTIMISM * deviation * growth)
-    assert_allclose(1 / steepness, optimism.REACH * deviation)
+    assert_allclose(score, np.sqrt(mean) + optimism.OPTIMISM * deviation * growth / width)
+    assert_allclose(1 / steepness, optimism.REACH * deviation * width)
 
 
 def test_removing_an_item_moves_everything_of_the_last_into_its_column(state):

@@ -168,7 +168,16 @@ class SlateBandit:
             items = tuple([ids[column] for column in drawn[:slots]])
             chances, advice = drawn[slots : 2 * slots], drawn[2 * slots : -slots]
             return Slate(
-                items, chances, self._id, stream.name, number, advice, context, terms, features
+                items,
+                chances,
+                self._id,
+                stream.name,
+                number,
+                advice,
+                context,
+                terms,
+                features,
+                dealer.learner.planned,
             )
 
     def choose_many(
@@ -209,7 +218,15 @@ class SlateBandit:
         features, shown = features if any(features) else [], np.empty((n, self._slots), np.int64)
         chances = np.empty((n, 1 + dealer.advisers(bool(features)), self._slots))
         terms = dealer.deal(request, contexts, features, stream.key, stream.drawn, shown, chances)
-        origin = self._id, stream.name, stream.drawn, contexts, terms, features
+        origin = (
+            self._id,
+            stream.name,
+            stream.drawn,
+            contexts,
+            terms,
+            features,
+            dealer.learner.planned,
+        )
         return Slates(catalog.array.take(shown), chances, *origin, shown, catalog.layout)
 
     def learn(self, slate: Slate | Slates, rewards: Rewards | Sequence[Rewards] | float) -> None:
@@ -238,7 +255,9 @@ class SlateBandit:
             if slate.number >= stream.drawn:  # it was drawn after the last save, or by a copy
                 stream.skip(slate.number + 1 - stream.drawn)
             learner, features = self._dealer.learner, (slate.features,) if slate.features else ()
-            if learner.learn(tray.shown, tray.chances, tray.rewards, slate.terms.ruled, features):
+            if learner.learn(
+                tray.shown, tray.chances, tray.rewards, slate.terms.ruled, features, slate.learnt
+            ):
                 stream.turn()
 
     def _learn_many(self, slates: object, rewards: object) -> None:
@@ -256,7 +275,7 @@ class SlateBandit:
             if numbers.stop > stream.drawn:
                 stream.skip(numbers.stop - stream.drawn)
             if numbers and self._dealer.learner.learn(
-                shown, slates.chances, values, slates.terms.ruled, slates.features
+                shown, slates.chances, values, slates.terms.ruled, slates.features, slates.learnt
             ):
                 stream.turn()
 

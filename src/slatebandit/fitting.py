@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Prints = NDArray[np.uint64]
 MOST_RENEWALS = 20_000  # a longer log is learnt in longer steps
 JUDGED = 20_000  # the last rounds, on which the policies are asked and judged
-RUN = 32  # so many numbered rounds in a row do not match by chance
+CHANCE = 1e-3  # numbered rounds are taken for an overlap if they match less often than this
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,17 @@ def among(fingerprints: Prints, fitted: Prints) -> Flags:
 def repeated(log: "Log", fitted: Prints) -> Flags:
     """Say of each round whether it was fitted before.
 
-    Where ids are mere counters, round 7 of two days may show the same slate by chance. So only
-    a long run of matches, or one that starts the log, counts as an overlap.
+    Where ids are mere counters, round 7 of two days may show the same slate by chance. So a run
+    of matches counts as an overlap only if it is the whole log, or if chance would hardly give it.
     """
     known = among(log.fingerprints, fitted)
-    if log.numbered and known.any():
-        run = np.cumsum(~known)
-        known &= (np.bincount(run[known], minlength=run[-1] + 1)[run] >= RUN) | (run == 0)
+    if log.numbered and known.any() and not known.all():
+        chances = (
+            np.full(log.rows, 1 / len(log.items)) if log.propensity is None else log.propensity
+        )
+        surprise, run = np.add.reduceat(-np.log(chances), log.starts[:-1]), np.cumsum(~known)
+        places = np.where(run == 0, 1, log.rounds)  # a run that starts the log had only one
+        known &= np.bincount(run, surprise * known)[run] > np.log(places / CHANCE)
     return known
 
 
@@ -83,6 +87,7 @@ def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
     weighed &= log.ordered == problem.ordered or problem.slots == 1
     judged = bool(dealer.advised or any(features)) and weighed and catalog.fills()
     step = max(int(longest_wait(problem.items, problem.slots)), len(fresh) // MOST_RENEWALS)
+    before = learner.rounds  # the log stands for one day, all drawn from one plan
     ignored, block = 0, step * (1 + 2**16 // step)
     for start in range(0, len(fresh), block):
         rounds = fresh[start : start + block]
@@ -101,7 +106,7 @@ def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
             if judged and len(fresh) - at <= JUDGED:
                 chances = _ask(dealer, log, rounds[part], packed, shown, chances)
             learner.learn(
-                shown, chances, rewards[part], not weighed or narrowed[part].any(), packed
+                shown, chances, rewards[part], not weighed or narrowed[part].any(), packed, before
             )
     all_fitted = np.sort(np.concatenate([fitted, log.fingerprints[fresh]]))
     return Fit(len(fresh), log.rounds - len(fresh), ignored), all_fitted

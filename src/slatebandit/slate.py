@@ -49,6 +49,7 @@ class Slate(msgspec.Struct, frozen=True):
         context: What was passed to `choose`.
         terms: What the draw was free to do.
         features: The context as the built-in model read it, packed.
+        learnt: The rounds that the plan had learnt, which tells how late the feedback is.
     """
 
     items: tuple[Id, ...]
@@ -60,6 +61,7 @@ class Slate(msgspec.Struct, frozen=True):
     context: Any
     terms: Terms
     features: bytes
+    learnt: int
 
     @property
     def id(self) -> str:
@@ -83,7 +85,7 @@ class Slate(msgspec.Struct, frozen=True):
         fields = {"format": FORMAT, **msgspec.structs.asdict(self), "check": self._check()}
         fields["terms"] = msgspec.structs.asdict(self.terms)
         fields["features"] = b64encode(self.features).decode()
-        return json.dumps(fields, separators=(",", ":"), skipkeys=True, default=_plain)
+        return json.dumps(fields, separators=(",", ":"), skipkeys=True, default=plain)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Slate":
@@ -111,7 +113,7 @@ class Slate(msgspec.Struct, frozen=True):
         return slate
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return (
@@ -146,6 +148,7 @@ class Slates:
     contexts: Sequence[Any] | None = field(repr=False)
     terms: Terms = field(repr=False)
     features: Sequence[bytes] = field(repr=False)  # one for each slate, or none at all
+    learnt: int = field(repr=False)
     columns: Ints = field(repr=False)  # where the catalogue kept the items,
     layout: object = field(repr=False)  # and a token that it keeps until they move
 
@@ -172,6 +175,7 @@ class Slates:
             self.contexts or repeat(None),
             repeat(self.terms),
             self.features or repeat(b""),
+            repeat(self.learnt),
         )
 
     @overload
@@ -191,6 +195,7 @@ class Slates:
                 contexts,
                 self.terms,
                 self.features[rows],
+                self.learnt,
             )
             return Slates(
                 self.items[rows], self.chances[rows], *origin, self.columns[rows], self.layout
@@ -206,4 +211,5 @@ class Slates:
             None if self.contexts is None else self.contexts[rows],
             self.terms,
             self.features[rows] if self.features else b"",
+            self.learnt,
         )

@@ -21,7 +21,7 @@ FORMAT = 1
 Place = str | os.PathLike[str] | BinaryIO
 Snapshot = tuple[dict[str, Any], dict[str, np.ndarray]]
 
-_MAGIC = b"slatebandit\0"
+MAGIC = b"slatebandit\0"
 _START = struct.Struct("<12sIQI")  # magic, format, the header's length and its checksum
 _CHECKSUM = struct.Struct("<I")
 
@@ -57,7 +57,7 @@ def write(target: Place, settings: Mapping[str, Any], arrays: Mapping[str, np.nd
         {"settings": settings, "arrays": listed}, ensure_ascii=False, separators=(",", ":")
     )
     header = text.encode(errors="surrogatepass")
-    start = _START.pack(_MAGIC, FORMAT, len(header), crc32(header))
+    start = _START.pack(MAGIC, FORMAT, len(header), crc32(header))
     target.write(start + _CHECKSUM.pack(crc32(start)))
     target.write(header)
     checksum = 0
@@ -94,9 +94,9 @@ def read(source: Place) -> Snapshot:
         if _CHECKSUM.pack(found) != expected:
             raise damaged("it was altered after it was saved")
 
-    if any(take(1)[0] != byte for byte in _MAGIC):
+    if any(take(1)[0] != byte for byte in MAGIC):
         raise ValueError(f"{name} is not a slatebandit file; give one that save() wrote")
-    start = _MAGIC + take(_START.size - len(_MAGIC))
+    start = MAGIC + take(_START.size - len(MAGIC))
     verify(crc32(start), take(_CHECKSUM.size))
     _, version, length, expected = _START.unpack(start)
     if version > FORMAT:

@@ -14,7 +14,7 @@ from slatebandit.tables import Table
 def holds_model(path: Path) -> bool:
     """Say whether a file starts as those that `save` writes."""
     with path.open("rb") as file:
-        return file.read(len(storage._MAGIC)) == storage._MAGIC
+        return file.read(len(storage.MAGIC)) == storage.MAGIC
 
 
 def read_model(path: Path) -> SlateBandit:

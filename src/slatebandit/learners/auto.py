@@ -76,6 +76,7 @@ class Guarded:
         "personal",
         "described",
         "rounds",
+        "planned",
         "gamma",
         "eta",
         "wear",
@@ -94,7 +95,7 @@ class Guarded:
         self._tables: tuple[Floats, Floats, Floats] | None = None
         self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
         self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
-        self.rounds = 0
+        self.rounds = self.planned = 0
         self.gamma, self.eta = guarding.rates(problem, terms, 0)
         self.wear = 0.0  # from edits since the last renewal; at 1 the whole line is made afresh
         self._no_pins = np.full(slots, OPEN)
@@ -153,7 +154,13 @@ class Guarded:
         return table, advice
 
     def learn(
-        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+        self,
+        slates: Ints,
+        chances: Floats,
+        rewards: Floats,
+        ruled: bool,
+        features: Sequence[bytes],
+        learnt: int,
     ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         self.rounds += len(slates)
@@ -175,6 +182,9 @@ class Guarded:
             for t in range(len(slates)):
                 model.learn(features[t] if features else b"", slates[t], scaled[t], state)
         if due:
+            lag = max(1.0, self.rounds - len(slates) / 2 - learnt)
+            forecasting.note_lag(state, lag, self.rounds - self.planned)
+            self.planned = self.rounds
             self._renew()
             before = self.eta
             self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)

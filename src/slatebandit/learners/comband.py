@@ -126,6 +126,7 @@ class SubsetWeights:
     own_policies: tuple[str, ...] = ()
     forgiving = False
     totals = True
+    planned = 0
     stored: tuple[str, ...] = ("gains", "rounds")
 
     def __init__(self, problem: Problem, settings: ComBand, horizon: int | None) -> None:
@@ -163,7 +164,13 @@ class SubsetWeights:
         _carry(self._factor, self._scratch, slates, chances)
 
     def learn(
-        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+        self,
+        slates: Ints,
+        chances: Floats,
+        rewards: Floats,
+        ruled: bool,
+        features: Sequence[bytes],
+        learnt: int,
     ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved."""
         _credit(self.gains, self.problem, chances, rewards)

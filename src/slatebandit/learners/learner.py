@@ -17,12 +17,13 @@ class Learner(Protocol):
     `slates` holds (n, s) columns, and −1 for an item that has left. `chances` is
     (n, 1 + advisers, s): the propensities, then what each adviser advised for the items shown.
     `rewards` is (n, s), with NaN for a slot that was not seen. `features` is each round's packed
-    context, or empty.
+    context, or empty. `learnt` is what `planned` was at the draw.
     """
 
     problem: Problem
     advisers: int
     plain_advisers: int  # the same, in a round with no features and no policies of the user's
+    planned: int  # the rounds that its plan has learnt, if it heeds how late feedback is
     forgiving: bool  # whether a policy that fails advises uniform play, rather than raising
     totals: bool  # whether only a slate's total is seen; it then comes spread evenly over the slots
     own_policies: tuple[str, ...]  # the names of the policies that it brings itself
@@ -35,7 +36,13 @@ class Learner(Protocol):
         """Return the marginals for any request, and the advice of all its advisers."""
 
     def learn(
-        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+        self,
+        slates: Ints,
+        chances: Floats,
+        rewards: Floats,
+        ruled: bool,
+        features: Sequence[bytes],
+        learnt: int,
     ) -> bool:
         """Learn from some rounds, `ruled` if drawn under rules; say whether the plan moved."""
 

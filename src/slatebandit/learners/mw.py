@@ -202,6 +202,7 @@ class MultiplicativeWeights:
     own_policies: tuple[str, ...] = ()
     stored: tuple[str, ...] = ("plan", "rounds", "first_horizon", "horizon", "level")
     forgiving = totals = False
+    planned = 0
 
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
         self.problem, self.tuning, self.advisers = problem, tuning, problem.policies
@@ -247,7 +248,13 @@ class MultiplicativeWeights:
         return table, advice
 
     def learn(
-        self, slates: Ints, chances: Floats, rewards: Floats, ruled: bool, features: Sequence[bytes]
+        self,
+        slates: Ints,
+        chances: Floats,
+        rewards: Floats,
+        ruled: bool,
+        features: Sequence[bytes],
+        learnt: int,
     ) -> bool:
         """Learn from some rounds at once, and say whether the plan moved.
 

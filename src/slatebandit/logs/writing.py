@@ -20,7 +20,7 @@ import polars as pl
 from slatebandit.atomic import check_writable, replacing
 from slatebandit.logs.escapes import escape
 from slatebandit.rewards import Rewards, by_round, by_slot
-from slatebandit.slate import Slate, Slates, Terms, _plain
+from slatebandit.slate import Slate, Slates, Terms, plain
 from slatebandit.tables import Table, first_keys
 
 SCHEMA = {
@@ -40,7 +40,7 @@ BUFFER_ROWS = 20_000
 Time = datetime | float | None
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FINITE = (-sys.float_info.max, sys.float_info.max)
-_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+_encode = msgspec.json.Encoder(enc_hook=plain, decimal_format="number").encode
 
 
 class LogWriter:

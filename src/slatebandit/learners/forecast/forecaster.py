@@ -54,6 +54,7 @@ from slatebandit.learners.forecast.tally import (
 CLOCK = 0  # clicks a slot so far; 0 until the filters have started
 VIEWS = 1  # impressions a slot so far, weighted by attention
 RENEWALS = 2
+LAG = 3  # the rounds that feedback has lately taken
 
 FEW_CLICKS = 10.0  # fewer say little about the level of the rates
 FAINTEST = 1e-100  # rewards whose squares sum to less would underflow the variances
@@ -86,8 +87,8 @@ def new_forecaster(capacity: int, slots: int, *, ordered: bool) -> Forecaster:
         history=new_history(capacity),
         newcomers=new_newcomers(capacity),
         attention=new_attention(capacity, columns),
-        scalars=np.zeros(3),
-        outlook=np.zeros(3),
+        scalars=np.zeros(4),
+        outlook=np.zeros(4),
         score=np.ones(capacity),
         steepness=np.ones(capacity),
     )
@@ -125,7 +126,7 @@ def renew(state: Forecaster, items: int, slots: int) -> None:
 
     if scalars[CLOCK] == 0.0:  # the tally is kept until it holds enough to start the filters
         rate = newcomers.record[RATE] = sketch(tally, items, unit, bank.mean, bank.variance)
-        foresee(outlook, max(1, tally.counts[ROUNDS]) / unit, 0.0, slots / items)
+        foresee(outlook, max(1, tally.counts[ROUNDS]) / unit, 0.0, 0.0, slots / items)
         if tally.moments[SUM] >= FEW_CLICKS * unit:
             scalars[CLOCK], history.prior[CENTRE] = FEW_CLICKS, rate
             for j in range(items):
@@ -163,7 +164,8 @@ def renew(state: Forecaster, items: int, slots: int) -> None:
         age(bank, items, elapsed, switch, (centre, variance), (score, steepness))
         pool(bank, items)
         change += newcomers.record[ADDED] / (items * scalars[CLOCK])
-        foresee(outlook, scalars[VIEWS] / (phi * tally.moments[GREATEST]), change, slots / items)
+        click = phi * tally.moments[GREATEST]
+        foresee(outlook, scalars[VIEWS] / click, scalars[LAG] / click, change, slots / items)
 
     if len(a) > 1:
         draw_orders(attention, int(scalars[RENEWALS]))
@@ -199,6 +201,12 @@ def remove(state: Forecaster, item: int, last: int) -> None:
         sources[item, i] = sources[last, i]
     for values in (bank.mean, bank.variance, state.newcomers.trial, state.score, state.steepness):
         values[item] = values[last]
+
+
+def note_lag(state: Forecaster, lag: float, rounds: int) -> None:
+    """Average in the lag of the last `rounds`, over about twice its own length."""
+    held = state.scalars.item(LAG)
+    state.scalars[LAG] = held + (lag - held) * min(1.0, rounds / (2 * max(lag, held)))
 
 
 def estimates(state: Forecaster, items: int) -> tuple[Floats, Floats, Floats]:
