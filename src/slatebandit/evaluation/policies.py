@@ -13,7 +13,7 @@ from slatebandit.catalog import as_ids, distinct
 from slatebandit.evaluation.files import holds_model, read_model, read_probabilities
 from slatebandit.evaluation.survey import ROUNDING, Survey
 from slatebandit.evaluation.targets import Pins, Tabulated, Target, Uniform, in_kind
-from slatebandit.fitting import RUN, repeated
+from slatebandit.fitting import repeated
 from slatebandit.geometry.arrays import project
 from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
@@ -132,8 +132,7 @@ def _model(bandit: SlateBandit, log: Log, survey: Survey) -> Target:
         raise ValueError(f"it fills {bandit.slots} slots, and the log's slates hold {log.slots}")
     matches = np.sort(log.fingerprints[bandit.was_fitted(log.fingerprints)])
     fitted = repeated(log, matches)
-    # Where ids are mere counters, the first few rounds may match by chance too.
-    if fitted.sum() >= (min(RUN, log.rounds) if log.numbered else 1):
+    if fitted.any():
         raise ValueError(
             f"it was fitted on {fitted.sum():,} of the log's {log.rounds:,} rounds (the first at "
             f"{log.line(int(log.starts[fitted.argmax()]))}), which would flatter it; "
