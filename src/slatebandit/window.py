@@ -12,7 +12,8 @@ from enum import StrEnum
 from heapq import heappop, heappush
 from itertools import chain
 from numbers import Real
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -29,6 +30,10 @@ from slatebandit.slate import Id, Slate, Slates
 
 MOST_PENDING = 5_000_000
 SILENT = -math.inf  # a slot of which nothing was said; NaN is one that was said to be unseen
+
+PAGE = 32  # slates to a page of the index
+
+Held = dict[str, tuple[float, ...]]  # from a slate's id to its rewards by slot, or just the total
 
 _log = logging.getLogger(__name__)
 
@@ -49,14 +54,31 @@ class Round(msgspec.Struct, frozen=True):
     rewards: list[float | None] | float
 
 
-class _Open(msgspec.Struct, order=True):
-    """Rounds close by their time and then by their turn, which no two share."""
+class Run(Protocol):
+    """Slates of one stream with consecutive numbers, in any form that gives them on demand."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, row: int, /) -> Slate: ...
+    def __iter__(self) -> Iterator[Slate]: ...
+
+
+class Batch(msgspec.Struct, order=True, gc=False):
+    """Rounds opened together. Batches close by time and then by turn, which no two share."""
 
     closes: float
     turn: int
-    id: str
-    slate: Slate
-    held: tuple[float, ...]  # by slot, or just the total
+    stream: str
+    first: int
+    stop: int
+    slates: Run
+
+    def pages(self) -> range:
+        return range(self.first // PAGE, (self.stop - 1) // PAGE + 1)
+
+
+def as_learnt(held: tuple[float, ...]) -> list[float | None]:
+    """Return what a round holds as `learn` takes it: 0 for silence, and None for unseen."""
+    return [0.0 if r == SILENT else r if r == r else None for r in held]
 
 
 def _merged(held: float, sent: float) -> float:
@@ -127,9 +149,10 @@ class Window:
             )
         self._totals = bandit._dealer.learner.totals
         self._silence = (SILENT,) * (1 if self._totals else bandit.slots)
-        self._rounds: dict[str, _Open] = {}
-        self._queue: list[_Open] = []  # a heap
-        self._turns = 0
+        self._queue: list[Batch] = []  # a heap
+        self._pages: dict[tuple[str, int], list[Batch]] = {}
+        self._held: Held = {}  # only of the rounds that have heard something
+        self._turns = self._pending = 0
 
     @property
     def bandit(self) -> SlateBandit:
@@ -144,7 +167,7 @@ class Window:
     @property
     def pending(self) -> int:
         """How many rounds wait to be learnt."""
-        return len(self._rounds)
+        return self._pending
 
     def choose(
         self,
@@ -161,7 +184,7 @@ class Window:
             self._close(now)
             self._check_room(1)
             slate = self._bandit.choose(context, eligible=eligible, exclude=exclude, pinned=pinned)
-            self._hold(slate, now + self._seconds, self._silence)
+            self._hold((slate,), slate.stream, slate.number, now + self._seconds)
             return slate
 
     def choose_many(
@@ -182,9 +205,7 @@ class Window:
             slates = self._bandit.choose_many(
                 n, contexts, eligible=eligible, exclude=exclude, pinned=pinned
             )
-            with _uncollected():
-                for slate in slates:
-                    self._hold(slate, now + self._seconds, self._silence)
+            self._hold(slates, slates.stream, slates.first, now + self._seconds)
             return slates
 
     def open(self, slate: Slate | Slates, now: float | None = None) -> None:
@@ -193,31 +214,45 @@ class Window:
             raise TypeError(f"open takes what choose or choose_many returned, not {slate!r:.80}")
         if slate.bandit != self._bandit._id:
             raise ValueError("another bandit drew this slate; open it in that one's window")
-        slates, now = [slate] if isinstance(slate, Slate) else list(slate), _moment(now)
         if isinstance(slate, Slate) and len(slate.items) != self._bandit.slots:
             raise ValueError(f"slate {slate.id} was altered; pass it on as it came")
-        with (stream := self._bandit._stream).lock:
+        slates: Run = (slate,) if isinstance(slate, Slate) else slate
+        first, now = slate.number if isinstance(slate, Slate) else slate.first, _moment(now)
+        with self._bandit._stream.lock:
             self._check_room(len(slates))
-            for name in [slate.id for slate in slates]:
-                if name in self._rounds or self._bandit.was_learnt(name):
+            for number in range(first, first + len(slates)):
+                name = f"{slate.stream}-{number}"
+                if self._find(name) or self._bandit.was_learnt(name):
                     raise ValueError(f"slate {name} is open or learnt already; open each once")
-            if slates and slates[-1].number >= stream.drawn:  # or a seeded bandit would redraw it
-                stream.skip(slates[-1].number + 1 - stream.drawn)
-            for slate in slates:
-                self._hold(slate, now + self._seconds, self._silence)
+            self._hold(slates, slate.stream, first, now + self._seconds)
 
     def _check_room(self, count: int) -> None:
-        if len(self._rounds) + count > MOST_PENDING:
+        if self._pending + count > MOST_PENDING:
             raise ValueError(
                 f"a window holds at most {MOST_PENDING:,} rounds, and {count:,} more came to its "
-                f"{len(self._rounds):,}; shorten its seconds, or close it more often"
+                f"{self._pending:,}; shorten its seconds, or close it more often"
             )
 
-    def _hold(self, slate: Slate, closes: float, held: tuple[float, ...]) -> None:
-        entry = _Open(closes, self._turns, slate.id, slate, held)
+    def _hold(self, slates: Run, stream: str, first: int, closes: float) -> None:
+        if not (count := len(slates)):
+            return
+        batch = Batch(closes, self._turns, stream, first, first + count, slates)
         self._turns += 1
-        self._rounds[entry.id] = entry
-        heappush(self._queue, entry)
+        self._pending += count
+        heappush(self._queue, batch)
+        for page in batch.pages():
+            self._pages.setdefault((stream, page), []).append(batch)
+        if (ahead := batch.stop - self._bandit._stream.drawn) > 0:
+            self._bandit._stream.skip(ahead)  # or a seeded bandit would draw them again
+
+    def _find(self, slate_id: str) -> tuple[Slate, float] | None:
+        """Return an open round's slate, and when it closes."""
+        stream, _, digits = slate_id.partition("-")
+        if digits.isdecimal() and len(digits) < 20 and str(number := int(digits)) == digits:
+            for batch in reversed(self._pages.get((stream, number // PAGE), ())):
+                if batch.first <= number < batch.stop:
+                    return batch.slates[number - batch.first], batch.closes
+        return None
 
     def reward(self, slate_id: str, rewards: Rewards | float, now: float | None = None) -> Answer:
         """Add rewards to an open round. Each slot keeps its largest, so a retry counts once.
@@ -229,19 +264,23 @@ class Window:
                 Under `"comband"`, the slate's total so far.
             now: When they came.
         """
+        return self._stage(slate_id, rewards, _moment(now), self._held)
+
+    def _stage(self, slate_id: str, rewards: Any, now: float, staged: Held) -> Answer:
+        """Answer as `reward` does, but write what the round would then hold into `staged`."""
         if not isinstance(slate_id, str):
             raise TypeError(f"a slate's id is a str, not {slate_id!r:.80}; pass slate.id")
-        now = _moment(now)
         with self._bandit._stream.lock:
-            entry = self._rounds.get(slate_id)
-            if entry is None:
+            if (found := self._find(slate_id)) is None:
                 return Answer.LATE if self._bandit.was_learnt(slate_id) else Answer.UNKNOWN
-            if now >= entry.closes:
+            slate, closes = found
+            if now >= closes:
                 return Answer.LATE
-            held = tuple(map(_merged, entry.held, self._sent(rewards, entry.slate.items)))
-            if held == entry.held:  # a NaN that stays is the same object, which tuples count equal
+            before = staged.get(slate_id) or self._held.get(slate_id, self._silence)
+            held = tuple(map(_merged, before, self._sent(rewards, slate.items)))
+            if held == before:  # a NaN that stays is the same object, which tuples count equal
                 return Answer.REPEATED
-            entry.held = held
+            staged[slate_id] = held
             return Answer.ACCEPTED
 
     def _sent(self, rewards: Any, items: tuple[Id, ...]) -> Iterable[float]:
@@ -267,28 +306,42 @@ class Window:
             return self._close(now)
 
     def _close(self, now: float) -> list[Round]:
-        queue, closed = self._queue, []
-        while queue and queue[0].closes <= now:
-            entry = heappop(queue)
-            del self._rounds[entry.id]
-            values: Any = (
-                [0.0] * len(entry.held)
-                if entry.held is self._silence
-                else [0.0 if r == SILENT else r if r == r else None for r in entry.held]
-            )
-            rewards = values[0] if self._totals else values
-            try:
-                self._bandit.learn(entry.slate, rewards)
-            except ValueError as refusal:  # no fault of the caller who happens to close it
-                _log.warning("round %s is dropped: %s", entry.id, refusal)
-            else:
-                closed.append(Round(entry.slate, rewards))
+        closed: list[Round] = []
+        while self._queue and self._queue[0].closes <= now:
+            self._close_next(closed)
         return closed
 
+    def _close_next(self, closed: list[Round]) -> None:
+        """Learn the batch that closes first, and add its rounds to `closed`."""
+        batch, heard, learn = heappop(self._queue), self._held, self._bandit.learn
+        self._pending -= batch.stop - batch.first
+        for page in batch.pages():
+            (batches := self._pages[batch.stream, page]).remove(batch)
+            if not batches:
+                del self._pages[batch.stream, page]
+        for slate in batch.slates:
+            held = heard.pop(slate.id, None) if heard else None
+            values: Any = as_learnt(held) if held else [0.0] * len(self._silence)
+            rewards = values[0] if self._totals else values
+            try:
+                learn(slate, rewards)
+            except ValueError as refusal:  # no fault of the caller who happens to close it
+                _log.warning("round %s is dropped: %s", slate.id, refusal)
+            else:
+                closed.append(Round(slate, rewards))
+
     def _waiting(self) -> tuple[list[Slate], list[float], list[tuple[float, ...]]]:
-        """Return the arguments of `_hold` that would open the same rounds in the same turns."""
-        rounds = self._rounds.values()
-        return [r.slate for r in rounds], [r.closes for r in rounds], [r.held for r in rounds]
+        """Return each open round's slate, closing time and rewards, in turn."""
+        batches = sorted(self._queue, key=attrgetter("turn"))
+        with _uncollected():
+            slates = [slate for batch in batches for slate in batch.slates]
+        closes = [batch.closes for batch in batches for _ in range(batch.first, batch.stop)]
+        return slates, closes, [self._held.get(slate.id, self._silence) for slate in slates]
+
+    def _reopen(self, slate: Slate, closes: float, held: tuple[float, ...]) -> None:
+        self._hold((slate,), slate.stream, slate.number, closes)
+        if held != self._silence:
+            self._held[slate.id] = held
 
     def save(self, path: storage.Place) -> None:
         """Write the bandit and the pending rounds to one file, which appears whole."""
@@ -339,7 +392,7 @@ class Window:
                 strict=True,
             ):
                 slate = replace(slate, items=items, context=context)
-                window._hold(slate, closes, silence if held == silence else held)
+                window._reopen(slate, closes, held)
         return window
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -352,8 +405,63 @@ class Window:
         for slate, closes, held in zip(*waiting, strict=True):
             # Pickle comes to the bandit later, and another thread may have closed rounds by then.
             if not bandit.was_learnt(slate.id):
-                self._hold(slate, closes, held)
+                self._reopen(slate, closes, held)
 
     def __copy__(self) -> Self:
         """Copy the bandit too, or two windows would teach it the same rounds."""
         return deepcopy(self)
+
+
+class StagedWindow(Window):
+    """A window whose every change can be worked out first, stored, and only then made.
+
+    `draw`, `check` and `due` change nothing. `admit`, `keep` and `settle` make those changes,
+    here or in a copy. Use it from one thread.
+    """
+
+    @contextmanager
+    def draw(self) -> Iterator[SlateBandit]:
+        """Lend the bandit for draws, whose numbers are spent only if they are then admitted."""
+        stream = self._bandit._stream
+        drawn = stream.drawn
+        try:
+            yield self._bandit
+        finally:
+            stream.skip(drawn - stream.drawn)
+
+    def check(self, slate_id: str, rewards: Any, now: float, staged: Held) -> Answer:
+        """Answer as `reward` would once `staged` is kept, and add to `staged` if accepted."""
+        return self._stage(slate_id, rewards, now, staged)
+
+    def due(self, now: float, most: int) -> list[tuple[Batch, Held]]:
+        """Return the next batches to close, with their rewards, until they hold `most` rounds."""
+        queue, batches, held = self._queue, [], self._held
+        while most > 0 and queue and queue[0].closes <= now:
+            batches.append(batch := heappop(queue))
+            most -= batch.stop - batch.first
+        due = []
+        for batch in batches:
+            heappush(queue, batch)
+            ids = [f"{batch.stream}-{n}" for n in range(batch.first, batch.stop)] if held else []
+            due.append((batch, {name: held[name] for name in ids if name in held}))
+        return due
+
+    @property
+    def next_closing(self) -> float:
+        """When the first open round closes."""
+        return self._queue[0].closes if self._queue else math.inf
+
+    def admit(self, slates: Run, stream: str, first: int, now: float) -> None:
+        """Open rounds without reading their slates."""
+        self._hold(slates, stream, first, now + self._seconds)
+
+    def keep(self, staged: Held) -> None:
+        """Take the rewards that `check` staged."""
+        self._held.update(staged)
+
+    def settle(self, batches: int) -> list[Round]:
+        """Learn as many batches as `due` returned."""
+        closed: list[Round] = []
+        for _ in range(batches):
+            self._close_next(closed)
+        return closed

@@ -1,0 +1,1 @@
+"""The decision service: named bandits on a ledger, and their HTTP interface."""

@@ -1,0 +1,89 @@
+"""A bandit's counts, its reward over time and its lift, in a state of fixed size."""
+
+import msgspec
+import numpy as np
+
+from slatebandit.evaluation.evidence import Evidence
+from slatebandit.slate import Terms
+from slatebandit.window import Answer, Round
+
+MOST_BUCKETS = 240
+
+
+class Bucket(msgspec.Struct):
+    """The rounds drawn from `start`, for `Progress.bucket_seconds`, that have been learnt."""
+
+    start: float
+    rounds: int = 0
+    slots: int = 0  # those seen
+    reward: float = 0.0
+
+
+class Progress(msgspec.Struct):
+    """What the ledger adds up to, so every replica has the same.
+
+    Attributes:
+        total_reward: Of the rounds learnt.
+        slots_seen: Of the rounds learnt.
+        rewards: How many rewards were "accepted", "repeated", "late" and "unknown".
+        last_reward: When a reward was last accepted.
+        buckets: Oldest first, without empty ones. Their length doubles as history grows.
+        uniform: The evidence on uniform play, with rewards scaled to [0, 1]. It stays empty
+            under "comband", whose slots have no rewards of their own.
+    """
+
+    created: float
+    decisions: int = 0
+    learnt: int = 0
+    total_reward: float = 0.0
+    slots_seen: int = 0
+    rewards: dict[str, int] = msgspec.field(
+        default_factory=lambda: {answer.value: 0 for answer in Answer}
+    )
+    last_decision: float | None = None
+    last_reward: float | None = None
+    bucket_seconds: float = 1.0
+    buckets: list[Bucket] = []
+    uniform: Evidence = Evidence()
+
+    def learn(self, rounds: list[Round], drawn: float, limits: tuple[float, float]) -> None:
+        """Count closed rounds that were drawn at one time."""
+        if not rounds:
+            return
+        rewards, slots = np.array([r.rewards for r in rounds], float), len(rounds[0].slate.items)
+        seen, reward = len(rounds) * slots, float(np.nansum(rewards))
+        if rewards.ndim == 2:
+            shown = rewards == rewards
+            seen, (low, high) = int(shown.sum()), limits
+            chances = {t: _uniform(t, slots) for t in {r.slate.terms for r in rounds}}
+            target = np.array([chances[r.slate.terms] for r in rounds])
+            weight = shown * target / np.array([r.slate.propensities for r in rounds])
+            earned = np.where(shown, rewards - low, 0) / (high - low)
+            sums = np.array([weight, weight * earned, earned, shown]).sum(axis=2) / slots
+            self.uniform = self.uniform.after(
+                weight=sums[0], weighted=sums[1], earned=sums[2], size=sums[3]
+            )
+        self.learnt += len(rounds)
+        self.total_reward += reward
+        self.slots_seen += seen
+        self._add(Bucket(drawn, len(rounds), seen, reward))
+        while self.buckets[-1].start - self.buckets[0].start >= MOST_BUCKETS * self.bucket_seconds:
+            finer, self.buckets = self.buckets, []
+            self.bucket_seconds *= 2
+            for bucket in finer:
+                self._add(bucket)
+
+    def _add(self, part: Bucket) -> None:
+        start = part.start // self.bucket_seconds * self.bucket_seconds
+        if not self.buckets or start > self.buckets[-1].start:  # a clock may step back
+            self.buckets.append(Bucket(start))
+        last = self.buckets[-1]
+        last.rounds += part.rounds
+        last.slots += part.slots
+        last.reward += part.reward
+
+
+def _uniform(terms: Terms, slots: int) -> list[float]:
+    """Return the propensities that uniform play would have had under the same rules."""
+    free = 1 if terms.ordered else slots - len(terms.pinned)
+    return [1.0 if slot in terms.pinned else free / terms.candidates for slot in range(slots)]
