@@ -9,6 +9,7 @@ from slatebandit.cli.choose import choose
 from slatebandit.cli.evaluate import evaluate
 from slatebandit.cli.fit import fit
 from slatebandit.cli.replay import replay
+from slatebandit.cli.serve import serve
 
 app = App(
     name="slatebandit",
@@ -23,6 +24,7 @@ app.command(replay)
 app.command(fit)
 app.command(choose)
 app.command(evaluate)
+app.command(serve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
