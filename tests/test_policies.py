@@ -33,9 +33,9 @@ def rankers(count):
 def test_it_finds_the_one_excellent_policy(ordered):
     (tables, policies), rates = rankers(20), np.full((20, 40), 0.03)
     np.put_along_axis(rates, tables[7], 0.3, axis=1)
-    bandit, rate = earned(policies, rates, ordered, 5000)
+    bandit, rate = earned(policies, rates, ordered, 20_000)
     weights = bandit.policy_weights()
-    assert rate > 0.9 * 0.3
+    assert rate > 0.95 * 0.3
     assert weights["p7"] > 0.95
     assert list(weights)[:4] == ["fixed slates", "forecaster", "context", "p0"]
     assert sum(weights.values()) == pytest.approx(1)

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -27,7 +26,6 @@ from slatebandit.rewards import Rewards
 from slatebandit.rules import Ids, Pins, Request
 from slatebandit.slate import Id, Slate, Slates
 from slatebandit.streams import Stream, digest
-from slatebandit.tray import Tray
 
 
 class SlateBandit:
@@ -101,10 +99,10 @@ class SlateBandit:
         self._id, self._dealer, self._stream, self._receipts = identity, dealer, stream, receipts
         self._fitted = np.zeros(0, np.uint64)  # the fingerprints of the rounds fitted, sorted
         self._catalog, learner = dealer.catalog, dealer.learner
-        slots = self._slots = learner.problem.slots
+        self._slots = learner.problem.slots
         self._range = learner.problem.low, learner.problem.high
         self._by_slot = checked.by_total if learner.totals else checked.by_slot
-        self._plain, self._wide = Tray(slots, learner.plain_advisers), Tray(slots, learner.advisers)
+        self._plain, self._wide = dealer.narrow, dealer.wide
 
     @property
     def items(self) -> tuple[Id, ...]:
@@ -245,19 +243,10 @@ class SlateBandit:
             return
         values, stream = self._by_slot(rewards, slate.items, self._range), self._stream
         with stream.lock:
-            shown = map(self._catalog.column.__getitem__, slate.items)
-            tray = self._plain if len(slate.advice) == self._plain.advised else self._wide
-            try:
-                tray.pack(*shown, *slate.propensities, *slate.advice, *values)
-            except struct.error:
-                raise ValueError(f"slate {slate.id} was altered; pass it on as it came") from None
-            self._receipts.stamp(slate.stream, slate.number, stream.drawn)
+            moved = self._dealer.learn(slate, values, self._receipts, stream.drawn)
             if slate.number >= stream.drawn:  # it was drawn after the last save, or by a copy
                 stream.skip(slate.number + 1 - stream.drawn)
-            learner, features = self._dealer.learner, (slate.features,) if slate.features else ()
-            if learner.learn(
-                tray.shown, tray.chances, tray.rewards, slate.terms.ruled, features, slate.learnt
-            ):
+            if moved:
                 stream.turn()
 
     def _learn_many(self, slates: object, rewards: object) -> None:
@@ -274,6 +263,7 @@ class SlateBandit:
             self._receipts.stamp_many(slates.stream, numbers, stream.drawn)
             if numbers.stop > stream.drawn:
                 stream.skip(numbers.stop - stream.drawn)
+            self._dealer.catch_up()
             if numbers and self._dealer.learner.learn(
                 shown, slates.chances, values, slates.terms.ruled, slates.features, slates.learnt
             ):

@@ -29,6 +29,8 @@ def as_ids(name: str, values: object) -> list[Id]:
     """Return a collection of ids as a list."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list of ids, not {values!r:.80}; put one id in a list")
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuU":
+        return values.tolist()
     if hasattr(values, "columns"):
         raise TypeError(f"{name} came as a whole table; pass its column of ids")
     return [value if type(value) in (str, int) else as_id(value) for value in values]

@@ -1,5 +1,6 @@
 """Keeps a learner in step with its catalogue, and takes each request to the cheapest draw."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
@@ -20,9 +21,11 @@ from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.scope import Scope
 from slatebandit.learners.settings import Settings
 from slatebandit.policies import Panel
+from slatebandit.receipts import Receipts
 from slatebandit.rules import Request, Rules
-from slatebandit.slate import Id, Terms
+from slatebandit.slate import Id, Slate, Terms
 from slatebandit.storage import Snapshot
+from slatebandit.tray import Tray
 
 
 class Dealer:
@@ -44,6 +47,10 @@ class Dealer:
         _check_size(problem, problem.items)
         self.catalog, self.settings, self.horizon, self.panel = catalog, settings, horizon, panel
         self.learner, self.rules = settings.learner(problem, horizon), Rules(catalog)
+        slots, learner = problem.slots, self.learner
+        self.narrow, self.wide = Tray(slots, learner.plain_advisers), Tray(slots, learner.advisers)
+        self._waiting: list[bytes] = []  # plain rounds that the learner has yet to count
+        self._ruled = False  # whether those were under rules
         self._is_live = isinstance(self.learner, Live)
         for name in panel.named.keys() & self.learner.own_policies:
             raise ValueError(f"a built-in policy is named {name!r}; give yours another name")
@@ -78,10 +85,8 @@ class Dealer:
             if request is None:
                 self.learner.draw(key, first, slates, chances)
                 return self.terms
-            live = self._live("exclude or pinned")
-            if request.eligible is None and (
-                allowed := live.draw_without(request.bans, key, first, slates, chances)
-            ):
+            live = self._live("eligible, exclude or pinned")
+            if allowed := live.draw_without(request.bans, key, first, slates, chances):
                 return Terms(self.terms.ordered, allowed, request.pinned, True)
         scope = self._scope(request)
         if not scope.slots:
@@ -122,6 +127,35 @@ class Dealer:
         return np.minimum(
             1, (scope.scatter(table) if scope.ruled else table)[:, self.catalog.order]
         )
+
+    def learn(self, slate: Slate, rewards: list[float], receipts: Receipts, drawn: int) -> bool:
+        """Learn one round, or refuse it; say whether the plan moved.
+
+        Rounds that cannot move it wait, to cross to the kernels together.
+        """
+        learner, ruled = self.learner, slate.terms.ruled
+        tray = self.narrow if len(slate.advice) == self.narrow.advised else self.wide
+        shown = map(self.catalog.column.__getitem__, slate.items)
+        try:
+            packed = tray.packed(*shown, *slate.propensities, *slate.advice, *rewards)
+        except struct.error:
+            raise ValueError(f"slate {slate.id} was altered; pass it on as it came") from None
+        receipts.stamp(slate.stream, slate.number, drawn)
+        if len(self._waiting) < learner.patience and ruled is self._ruled and tray is self.narrow:
+            self._waiting.append(packed)
+            return False
+        if self._waiting:
+            self.catch_up()
+        tray.buffer[:], self._ruled = packed, ruled
+        features = (slate.features,) if slate.features else ()
+        return learner.learn(tray.shown, tray.chances, tray.rewards, ruled, features, slate.learnt)
+
+    def catch_up(self) -> None:
+        """Have the learner count the rounds that wait. Call this before any other change to it."""
+        if self._waiting:
+            self.learner.learn(*self.narrow.stacked(self._waiting), self._ruled, (), 0)
+            self._waiting.clear()
+        self.learner.patience = 0
 
     def describe(self, ids: list[Id], features: list[bytes]) -> None:
         """Give items the features that `read_items` returned."""
@@ -175,6 +209,7 @@ class Dealer:
 
     def snapshot(self) -> Snapshot:
         """Return a copy of the state."""
+        self.catch_up()
         catalog = self.catalog
         settings = {
             "problem": self.learner.problem._asdict(),
@@ -228,6 +263,7 @@ class Dealer:
 
     def _with_room(self, items: int) -> Live:
         """Return the learner, rebuilt with more room if it has none for `items`."""
+        self.catch_up()
         problem = self.learner.problem
         if items > problem.room:
             roomier = problem._replace(room=max(items, problem.room * 3 // 2))

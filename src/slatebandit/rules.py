@@ -1,5 +1,6 @@
 """A request's rules: read from ids, checked for conflicts, and turned into a scope."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,13 +17,13 @@ from slatebandit.slate import Id
 
 Ids = Iterable[Id] | None
 Pins = Mapping[int, Id] | None
+_NONE = np.zeros(0, np.int64)
 
 
 class Request(NamedTuple):
     """The rules in columns."""
 
     bans: Bans
-    eligible: list[int] | None
     pinned: tuple[int, ...] = ()  # the slots
 
 
@@ -37,15 +38,13 @@ class Rules:
     def read(self, eligible: Ids, exclude: Ids, pinned: Pins) -> Request | None:
         """Return a request's rules, or None if they leave everything open."""
         barred = [] if exclude is None else self._columns("exclude", exclude)
-        allowed = None if eligible is None else self._known("eligible", eligible)
+        allowed = None if eligible is None else self._eligible(eligible)
         pins = self.no_pins if pinned is None else self._pins(pinned, barred, allowed)
         if allowed is None and barred.count(ABSENT) == len(barred):
             return None
-        return Request(
-            Bans(pins, np.array(barred, np.int64)),
-            allowed,
-            tuple(sorted(map(int, pinned))) if pinned else (),
-        )
+        banned = np.array(barred, np.int64) if barred else _NONE
+        bans = Bans(pins, banned, allowed is not None, _NONE if allowed is None else allowed)
+        return Request(bans, tuple(sorted(map(int, pinned))) if pinned else ())
 
     def scope(self, request: Request | None, problem: Problem) -> Scope:
         """Return what the rules and the quotas leave to choose, or name their conflict."""
@@ -56,25 +55,24 @@ class Rules:
             )
         if request is None and self.plain:
             return self.plain
-        bans, eligible, _ = request or Request(Bans(self.no_pins, self.no_pins[:0]), None)
-        if eligible is None:
+        bans = request.bans if request else Bans(self.no_pins, _NONE, False, _NONE)
+        if not bans.limited:
             kept = np.ones(problem.items + 1, np.bool_)
             kept[bans.barred] = kept[ABSENT] = False
             columns = np.flatnonzero(kept)
         else:
-            columns = np.fromiter(set(eligible).difference(bans.barred.tolist()), np.int64)
+            columns = np.fromiter(set(bans.eligible.tolist()) - set(bans.barred.tolist()), np.int64)
             columns.sort()
         wanted = bans.pins.tolist().count(OPEN)
         if len(columns) < wanted:
-            rules = "exclude" if eligible is None else "eligible and exclude"
+            rules = "eligible and exclude" if bans.limited else "exclude"
             raise ValueError(
                 f"{len(columns)} items are left for {wanted} open slots after {rules}; allow more"
             )
         if catalog.quotas:
             scope = Scope(problem, self.bench, bans.pins, *self._grouped(columns, bans.pins), None)
         else:
-            light = bans if eligible is None else None
-            scope = Scope(problem, self.bench, bans.pins, columns, NO_GROUPS, light)
+            scope = Scope(problem, self.bench, bans.pins, columns, NO_GROUPS, bans)
         if request is None:
             self.plain = scope
         return scope
@@ -88,6 +86,16 @@ class Rules:
                 as_ids(name, ids)  # names the culprit
             raise
 
+    def _eligible(self, ids: Any) -> Ints:
+        """Return their columns, sorted."""
+        ids = ids if type(ids) in (list, tuple, set, range) else as_ids("eligible", ids)
+        with contextlib.suppress(TypeError):
+            columns = np.fromiter(map(self.catalog.column.__getitem__, ids), np.int64, len(ids))
+            columns.sort()
+            if not ids or columns[0] != ABSENT:
+                return columns
+        return np.array(self._known("eligible", ids))  # which names the culprit
+
     def _known(self, name: str, ids: Any) -> list[int]:
         ids = ids if type(ids) in (list, tuple, set) else as_ids(name, ids)
         columns = self._columns(name, ids)
@@ -98,7 +106,7 @@ class Rules:
             )
         return columns
 
-    def _pins(self, pinned: Any, barred: list[int], eligible: list[int] | None) -> Ints:
+    def _pins(self, pinned: Any, barred: list[int], eligible: Ints | None) -> Ints:
         """Return each slot's pin, and add the pins to `barred`."""
         if type(pinned) is not dict and not isinstance(pinned, Mapping):
             raise TypeError(f"pinned must map a slot (from 0) to an item, not {pinned!r:.80}")

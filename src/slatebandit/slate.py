@@ -5,7 +5,6 @@ import operator
 import zlib
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, overload
 
@@ -132,8 +131,7 @@ def _rows(array: np.ndarray) -> Iterator[tuple[Any, ...]]:
     return zip(*[iter(array.ravel().tolist())] * (array.size // len(array)), strict=True)
 
 
-@dataclass(frozen=True, eq=False)
-class Slates:
+class Slates(msgspec.Struct, frozen=True, eq=False):
     """Slates drawn together. Indexing gives a `Slate`, and slicing gives `Slates`.
 
     Attributes:
@@ -141,16 +139,16 @@ class Slates:
     """
 
     items: np.ndarray
-    chances: Floats = field(repr=False)  # (n, 1 + policies, s): propensities, then advice
-    bandit: str = field(repr=False)
-    stream: str = field(repr=False)
-    first: int = field(repr=False)
-    contexts: Sequence[Any] | None = field(repr=False)
-    terms: Terms = field(repr=False)
-    features: Sequence[bytes] = field(repr=False)  # one for each slate, or none at all
-    learnt: int = field(repr=False)
-    columns: Ints = field(repr=False)  # where the catalogue kept the items,
-    layout: object = field(repr=False)  # and a token that it keeps until they move
+    chances: Floats  # (n, 1 + policies, s): propensities, then advice
+    bandit: str
+    stream: str
+    first: int
+    contexts: Sequence[Any] | None
+    terms: Terms
+    features: Sequence[bytes]  # one for each slate, or none at all
+    learnt: int
+    columns: Ints  # where the catalogue kept the items,
+    layout: object  # and a token that it keeps until they move
 
     def __post_init__(self) -> None:
         self.items.flags.writeable = self.chances.flags.writeable = False
@@ -159,6 +157,9 @@ class Slates:
     def propensities(self) -> Floats:
         """The (n, s) propensities, as in `Slate`."""
         return self.chances[:, 0]
+
+    def __repr__(self) -> str:
+        return f"Slates(items={self.items!r})"
 
     def __len__(self) -> int:
         return len(self.items)

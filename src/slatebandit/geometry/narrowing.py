@@ -1,7 +1,8 @@
 """A plan without some of its items, for one request: changed in place, and then put back.
 
 A *view* is a second plan on the same tree, with scales and a sampler of its own. Sums are always
-taken afresh, so putting the leaves back restores the tree to the last bit.
+taken afresh, so putting the leaves back restores the tree to the last bit. A request that
+lists the eligible items gets a scratch tree of just those instead.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from slatebandit.geometry.plan import Plan
 from slatebandit.geometry.projection import cap, solve
 from slatebandit.geometry.sampling import prepare
-from slatebandit.geometry.tree import assign, set_leaf
+from slatebandit.geometry.tree import assign, rebuild, set_leaf
 from slatebandit.jit import Flags, Floats, Ints, kernel
 
 OPEN = -1  # a slot with no pin
@@ -49,6 +50,28 @@ def open_slots(pins: Ints, items: int, allowed: int) -> int:
     for pin in pins:
         count += pin == OPEN
     return count if count <= allowed and (2 * allowed >= items or items <= FEW) else 0
+
+
+@kernel
+def shortlist(eligible: Ints, flags: Flags, listed: Ints) -> int:
+    """List the sorted `eligible` whose flags are not set, each once; return how many."""
+    count, last = 0, -1
+    for column in eligible:
+        if column != last and not flags[column]:
+            listed[count] = column
+            count += 1
+        last = column
+    return count
+
+
+@kernel
+def clear(tree: Floats, journal: Journal, count: int) -> None:
+    """Empty a scratch tree whose first `count` leaves were used."""
+    for node in range(len(tree) // 2, len(tree) // 2 + count):
+        for row in range(tree.shape[1]):
+            tree[node, row] = 0.0
+    rebuild(tree, count)
+    journal.nodes[0] = 0
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The default learner: the forecaster, played as one policy inside the guard."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from slatebandit.learners.advice import Advice, gathered
 from slatebandit.learners.blend import PLAN
 from slatebandit.learners.context.model import ContextModel
 from slatebandit.learners.forecast import forecaster as forecasting
-from slatebandit.learners.forecast.tally import longest_wait
+from slatebandit.learners.forecast.tally import GROWTH, longest_wait
 from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
 from slatebandit.learners.rounds import BLEND, FIXED, MEMBERS
@@ -95,7 +96,7 @@ class Guarded:
         self._tables: tuple[Floats, Floats, Floats] | None = None
         self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
         self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
-        self.rounds = self.planned = 0
+        self.rounds = self.planned = self.patience = 0
         self.gamma, self.eta = guarding.rates(problem, terms, 0)
         self.wear = 0.0  # from edits since the last renewal; at 1 the whole line is made afresh
         self._no_pins = np.full(slots, OPEN)
@@ -103,14 +104,18 @@ class Guarded:
 
     @cached_property
     def _narrowing(self) -> playing.Narrowing:
-        lineup, state = self.lineup, self.forecaster
-        plan = empty_plan(lineup.plan.tree, self.problem.slots)
-        view, flags = (
-            lineup._replace(plan=plan, seating=self._new_seating()),
-            plan.sampler.taken.copy(),
-        )
+        plan = empty_plan(self.lineup.plan.tree, self.problem.slots)
+        return self._narrowing_of(self.lineup._replace(plan=plan, seating=self._new_seating()))
+
+    @cached_property
+    def _shortlisting(self) -> playing.Narrowing:
+        tree = np.zeros(self.lineup.plan.tree.shape)
+        return self._narrowing_of(lining.new_lineup(tree, self.problem.slots, self._new_seating()))
+
+    def _narrowing_of(self, view: lining.Lineup) -> playing.Narrowing:
+        lineup, state, flags = self.lineup, self.forecaster, view.plan.sampler.taken.copy()
         rest = lineup.plan.scale, state.score, state.steepness, lineup.seating.orders
-        return playing.Narrowing(view, new_journal(plan), flags, *rest)
+        return playing.Narrowing(view, new_journal(view.plan), flags, *rest)
 
     def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`."""
@@ -130,10 +135,11 @@ class Guarded:
 
     def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
         """Draw under `bans` and return how many items were allowed, or return 0."""
-        items = self.problem.items
-        return playing.play_without(
-            self._narrowing, items, self.gamma, bans, key, first, slates, chances
+        narrowing, items = (
+            self._shortlisting if bans.limited else self._narrowing,
+            self.problem.items,
         )
+        return playing.play_without(narrowing, items, self.gamma, bans, key, first, slates, chances)
 
     def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the advice of the blend and its members."""
@@ -190,6 +196,8 @@ class Guarded:
             self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)
             blending.remix(self.blend, self.rounds)
             self._replan(afresh=self.eta != before)
+        wait = min(GROWTH * self.planned, longest_wait(problem.items, problem.slots))
+        self.patience = 0 if self.described else math.ceil(wait) - (self.rounds - self.planned) - 1
         return due or moved
 
     def describe(self, column: int, features: bytes) -> None:
@@ -284,19 +292,26 @@ class Guarded:
         if self._tables is None:
             fixed = (1 - self.gamma) * self.guard.weights[FIXED]
             own = np.ascontiguousarray(marginals(self.guard.plan, scope.shape[1]))
-            self._tables = _table(self.lineup, scope), own, self.gamma * scope.uniform + fixed * own
+            self._tables = (
+                _table(self.lineup, scope.shape[1], scope),
+                own,
+                self.gamma * scope.uniform + fixed * own,
+            )
         return self._tables
 
     def _ruled(self, scope: Scope) -> tuple[Floats, Floats, Floats]:
         """Return the same under rules, where the forecaster stands in for the guard's plan."""
         items, state, rest = self.problem.items, self.forecaster, self.gamma * scope.uniform
-        if scope.bans and _apply_bans(self._narrowing, items, scope.bans)[0]:
-            try:
-                forecast = _table(self._narrowing.lineup, scope)
-            finally:
-                _lift_bans(self._narrowing, items, scope.bans)
-        else:
-            forecast = self._rank(scope, state.score[scope.columns], state.steepness[scope.columns])
+        if bans := scope.bans:
+            narrowing = self._shortlisting if bans.limited else self._narrowing
+            slots, allowed = _apply_bans(narrowing, items, bans)
+            if slots:
+                try:
+                    forecast = _table(narrowing.lineup, allowed if bans.limited else items, scope)
+                finally:
+                    _lift_bans(narrowing, items, allowed, bans)
+                return forecast, forecast, rest
+        forecast = self._rank(scope, state.score[scope.columns], state.steepness[scope.columns])
         return forecast, forecast, rest
 
     def _rank(self, scope: Scope, score: Floats, steepness: Floats) -> Floats:
@@ -311,11 +326,8 @@ class Guarded:
         return table
 
 
-def _table(lineup: lining.Lineup, scope: Scope) -> Floats:
-    """Return a lineup's marginals on a scope that has all of its open slots."""
-    items = scope.problem.items
-    table = np.empty((len(scope.rows), items))
-    lining.spread(
-        lineup.seating.shares, lineup.line[:items], marginals(lineup.plan, items)[0], table
-    )
-    return table[:, scope.columns] if scope.ruled else table
+def _table(lineup: lining.Lineup, length: int, scope: Scope) -> Floats:
+    """Return the marginals of a line of that length, on a scope that has all of its open slots."""
+    table, places = np.empty((len(scope.rows), length)), np.arange(length)
+    lining.spread(lineup.seating.shares, places, marginals(lineup.plan, length)[0], table)
+    return table.take(lineup.place[scope.columns], axis=1)

@@ -22,7 +22,13 @@ BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.25, 0.005
 MEMORY = 2000.0  # the clicks' worth of its own evidence that a member is judged on
 LEARNING, STEADY = 2.0, 0.3  # how fast evidence fades, in the logarithm of the rounds
 CAUTION = 2.0  # the leader has the best mean less this many standard deviations
-SLOTS, SUM, SQUARES, LEVEL, ROUNDS = range(5)
+SUM, SQUARES, ROUNDS, SLOTS, LEVEL = (
+    0,
+    1,
+    2,
+    3,
+    5,
+)  # the last two are pairs: without rules, and with
 
 
 class Blend(NamedTuple):
@@ -32,14 +38,14 @@ class Blend(NamedTuple):
     expected: Floats  # what the page earned a slot, over the member's slots
     rewards: Floats
     weights: Floats
-    moments: Floats  # of all slots; their recent level; the rounds at the last mixing
+    moments: Floats  # of all rewards; the rounds at the last mixing; slots and their recent level
 
 
 def new_blend(policies: int) -> Blend:
     """Return the blend of the built-in members and so many of the user's policies."""
     prior = np.array([*BUILT_IN_PRIORS, *[THEIR_PRIOR / max(1, policies)] * policies, PLAN_PRIOR])
     prior /= prior.sum()
-    return Blend(np.log(prior), 0 * prior, 0 * prior, prior, np.zeros(5))
+    return Blend(np.log(prior), 0 * prior, 0 * prior, prior, np.zeros(7))
 
 
 @kernel
@@ -56,16 +62,18 @@ def witness(
 
     A member's importance weight is scaled by the least chance with which it is followed. That
     keeps it unbiased, and makes no slot count for more than one. Slates do not carry the plan's
-    advice, so it is judged as it stands now.
+    advice, so it is judged as it stands now. It sits out rounds under rules, which may earn less,
+    so those have a level of their own.
     """
     moments, last = blend.moments, len(blend.weights) - 1
+    slots, level = SLOTS + ruled, LEVEL + ruled
     for slot in range(len(slate)):
         reward = rewards[slot]
         if reward >= 0 and slate[slot] >= 0 and not (ruled and chances[0, slot] == 1):
-            moments[SLOTS] += 1
+            moments[slots] += 1
             moments[SUM] += reward
             moments[SQUARES] += reward * reward
-            moments[LEVEL] += max(LEVELLING, 1 / moments[SLOTS]) * (reward - moments[LEVEL])
+            moments[level] += max(LEVELLING, 1 / moments[slots]) * (reward - moments[level])
             weight = 1 / chances[0, slot]
             for member in range(last + 1 - ruled):
                 if member < last:
@@ -73,7 +81,7 @@ def witness(
                 else:
                     advised = planned(plan, min(slot, len(plan.scale) - 1), slate[slot])
                 share = min(1.0, (floor + blend.weights[member]) * advised * weight)
-                blend.expected[member] += share * moments[LEVEL]
+                blend.expected[member] += share * moments[level]
                 blend.rewards[member] += share * reward
 
 

@@ -126,7 +126,7 @@ class SubsetWeights:
     own_policies: tuple[str, ...] = ()
     forgiving = False
     totals = True
-    planned = 0
+    planned = patience = 0
     stored: tuple[str, ...] = ("gains", "rounds")
 
     def __init__(self, problem: Problem, settings: ComBand, horizon: int | None) -> None:

@@ -24,6 +24,7 @@ class Learner(Protocol):
     advisers: int
     plain_advisers: int  # the same, in a round with no features and no policies of the user's
     planned: int  # the rounds that its plan has learnt, if it heeds how late feedback is
+    patience: int  # so many more rounds without features would not move its plan
     forgiving: bool  # whether a policy that fails advises uniform play, rather than raising
     totals: bool  # whether only a slate's total is seen; it then comes spread evenly over the slots
     own_policies: tuple[str, ...]  # the names of the policies that it brings itself

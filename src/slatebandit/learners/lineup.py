@@ -177,6 +177,26 @@ def narrow(
 
 
 @kernel
+def line_up_few(
+    view: Lineup,
+    journal: Journal,
+    score: Floats,
+    steepness: Floats,
+    count: int,
+    flags: Flags,
+    pins: Ints,
+    slots: int,
+) -> None:
+    """Make `view`, on an empty tree, the plan of the first `count` in its line; `clear` after."""
+    if len(view.seating.shares) > 1:
+        _sort(view.line, score, count, min(count, 4 * slots + SPARE // 16))
+    for place in range(count):
+        view.place[view.line[place]] = place
+    _solve_head(view, score, steepness, count, flags, slots, 1.0)
+    settle_view(view.plan, journal, pins, slots)
+
+
+@kernel
 def widen(view: Lineup, journal: Journal, items: int) -> None:
     """Put back the plan that `narrow` changed."""
     tree, head = view.plan.tree, head_length(items, len(view.plan.sampler.rows))

@@ -14,11 +14,13 @@ import numpy as np
 from slatebandit.geometry.chance import branch
 from slatebandit.geometry.narrowing import (
     Journal,
+    clear,
     mark,
     new_journal,
     open_slots,
     seat_pins,
     settle_view,
+    shortlist,
     undo,
     withhold,
 )
@@ -183,6 +185,43 @@ def _play_without(
     return allowed if slots else 0
 
 
+@unchecked
+@kernel
+def _play_among(
+    view: Plan,
+    journal: Journal,
+    listed: Ints,
+    tree: Floats,
+    items: int,
+    gamma: float,
+    bans: Bans,
+    key: int,
+    first: int,
+    slates: Ints,
+    chances: Floats,
+) -> int:
+    """Do the same for the eligible alone, with their weights in `tree` copied to an empty view."""
+    mark(bans.barred, view.sampler.taken, True)
+    allowed = shortlist(bans.eligible, view.sampler.taken, listed)
+    mark(bans.barred, view.sampler.taken, False)
+    slots, room = open_slots(bans.pins, allowed, allowed), len(tree) // 2
+    if not slots or allowed == items:
+        return 0
+    for place in range(allowed):
+        for row in range(tree.shape[1]):
+            view.tree[room + place, row] = tree[room + listed[place], row]
+    rebuild(view.tree, allowed)
+    settle_view(view, journal, bans.pins, slots)
+    for t in range(len(slates)):
+        draw_mixed(view, allowed, gamma, branch(key, first + t), slates[t][:slots])
+        note_chances(view, allowed, gamma, slates[t][:slots], chances[t, 0])
+        for slot in range(slots):
+            slates[t, slot] = listed[slates[t, slot]]
+    clear(view.tree, journal, allowed)
+    seat_pins(bans.pins, slots, slates, chances)
+    return allowed
+
+
 @kernel
 def _follow_level(level: float, slates: Ints, chances: Floats, rewards: Floats) -> float:
     """Move the level by the slots that were seen, and not pinned, and whose items remain."""
@@ -202,7 +241,7 @@ class MultiplicativeWeights:
     own_policies: tuple[str, ...] = ()
     stored: tuple[str, ...] = ("plan", "rounds", "first_horizon", "horizon", "level")
     forgiving = totals = False
-    planned = 0
+    planned = patience = 0
 
     def __init__(self, problem: Problem, tuning: Tuning, horizon: int | None) -> None:
         self.problem, self.tuning, self.advisers = problem, tuning, problem.policies
@@ -226,15 +265,25 @@ class MultiplicativeWeights:
     def _view(self) -> tuple[Plan, Journal]:
         return empty_plan(self.plan.tree, self.problem.slots), new_journal(self.plan)
 
+    @cached_property
+    def _shortlist(self) -> tuple[Plan, Journal, Ints, Floats]:
+        tree = self.plan.tree
+        view, listed = (
+            empty_plan(np.zeros(tree.shape), self.problem.slots),
+            np.zeros(len(tree), np.int64),
+        )
+        return view, new_journal(view), listed, tree
+
     def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`."""
         _play(self.plan, self.count, self.rates.gamma, key, first, slates, chances)
 
     def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
         """Draw under `bans` and return how many items were allowed, or return 0."""
-        return _play_without(
-            *self._view, self.count, self.rates.gamma, bans, key, first, slates, chances
-        )
+        request = self.count, self.rates.gamma, bans, key, first, slates, chances
+        if bans.limited:
+            return _play_among(*self._shortlist, *request)
+        return _play_without(*self._view, *request)
 
     def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the policies' advice."""

@@ -7,14 +7,22 @@ a round is *plain*, and carries two rows of advice: the blend's and the forecast
 from typing import NamedTuple
 
 from slatebandit.geometry.chance import branch, draw_uniform, uniform
-from slatebandit.geometry.narrowing import Journal, mark, open_slots, seat_pins
+from slatebandit.geometry.narrowing import Journal, clear, mark, open_slots, seat_pins, shortlist
 from slatebandit.geometry.plan import Plan, draw_mixed, planned
 from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
 from slatebandit.learners.advice import Advice, mix
 from slatebandit.learners.blend import PLAN, Blend, witness
 from slatebandit.learners.forecast.tally import Tally, close_rounds, record
 from slatebandit.learners.guard import Guard, credit
-from slatebandit.learners.lineup import Lineup, draw_lineup, lineup_chance, narrow, seat, widen
+from slatebandit.learners.lineup import (
+    Lineup,
+    draw_lineup,
+    line_up_few,
+    lineup_chance,
+    narrow,
+    seat,
+    widen,
+)
 from slatebandit.learners.problem import LEVELLING, Problem
 from slatebandit.learners.scope import Bans
 
@@ -73,20 +81,40 @@ def apply_bans(narrowing: Narrowing, items: int, bans: Bans) -> tuple[int, int]:
     """Narrow the view; return its open slots, or 0 if it cannot be, and the items allowed."""
     view, journal, flags, scale, score, steepness, orders = narrowing
     allowed = items - mark(bans.barred, flags, True)
-    slots = open_slots(bans.pins, items, allowed)
-    if slots and narrow(
-        view, journal, score, steepness, scale[0], items, bans.barred, flags, bans.pins, slots
-    ):
+    if bans.limited:
+        allowed = shortlist(bans.eligible, flags, view.line)
+        slots = open_slots(bans.pins, allowed, allowed) * (allowed < items)
+        if slots:
+            line_up_few(view, journal, score, steepness, allowed, flags, bans.pins, slots)
+    else:
+        slots = open_slots(bans.pins, items, allowed)
+        if slots:
+            slots *= narrow(
+                view,
+                journal,
+                score,
+                steepness,
+                scale[0],
+                items,
+                bans.barred,
+                flags,
+                bans.pins,
+                slots,
+            )
+    if slots:
         seat(view.seating, orders, bans.pins, orders[0, 0] >= 0)
-        return slots, allowed
-    mark(bans.barred, flags, False)
-    return 0, allowed
+    else:
+        mark(bans.barred, flags, False)
+    return slots, allowed
 
 
 @kernel
-def lift_bans(narrowing: Narrowing, items: int, bans: Bans) -> None:
+def lift_bans(narrowing: Narrowing, items: int, allowed: int, bans: Bans) -> None:
     """Put back what `apply_bans` changed."""
-    widen(narrowing.lineup, narrowing.journal, items)
+    if bans.limited:
+        clear(narrowing.lineup.plan.tree, narrowing.journal, allowed)
+    else:
+        widen(narrowing.lineup, narrowing.journal, items)
     mark(bans.barred, narrowing.flags, False)
 
 
@@ -110,15 +138,19 @@ def play_without(
     floor = gamma * (1 if ordered else slots) / allowed
     for t in range(len(slates)):
         seed, slate = branch(key, first + t), slates[t][:slots]
-        if uniform(seed, 0) < gamma:
-            draw_uniform(items, narrowing.flags, branch(seed, 1), slate)
-        else:
+        if uniform(seed, 0) >= gamma:
             draw_lineup(view, branch(seed, 1), slate)
+        elif bans.limited:
+            draw_uniform(allowed, view.plan.sampler.taken, branch(seed, 1), slate)
+            for slot in range(slots):
+                slate[slot] = view.line[slate[slot]]
+        else:
+            draw_uniform(items, narrowing.flags, branch(seed, 1), slate)
         for slot in range(slots):
             advised = chances[t, BLEND, slot] = lineup_chance(view, slot * ordered, slate[slot])
             chances[t, MEMBERS, slot] = advised
             chances[t, 0, slot] = min(1.0, (1 - gamma) * advised + floor)
-    lift_bans(narrowing, items, bans)
+    lift_bans(narrowing, items, allowed, bans)
     seat_pins(bans.pins, slots, slates, chances)
     return allowed
 

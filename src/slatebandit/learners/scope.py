@@ -20,10 +20,12 @@ NO_GROUPS = Groups(np.zeros(1, np.int64), np.zeros(0, np.int64))
 
 
 class Bans(NamedTuple):
-    """Rules that name few items, so that a plan can follow them without visiting the rest."""
+    """A request's rules, which a plan can follow without visiting the items that they leave out."""
 
     pins: Ints  # (s,) each slot's column, or OPEN
     barred: Ints  # the columns excluded or pinned; some may repeat, or be −1
+    limited: bool  # whether only the `eligible` may be shown
+    eligible: Ints  # sorted; some may repeat
 
 
 class Bench(dict[tuple[int, int, int], Plan]):
@@ -44,7 +46,7 @@ class Scope:
 
     Attributes:
         columns: Those allowed, group by group.
-        bans: The rules, if they are all of that kind.
+        bans: The request's rules, unless there are quotas too.
         ruled: Whether there are any rules.
     """
 
