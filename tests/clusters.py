@@ -46,10 +46,11 @@ class Cluster:
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def database(self):
-        """Return the URL of a new, empty database."""
+        """Return a URL that sees only a new schema, which is far cheaper than a database."""
         name = f"test{next(self._numbers)}"
-        self._run("createdb", "--username=postgres", name)
-        return f"postgresql://postgres@/{name}?host={quote(str(self.folder))}"
+        self._run("psql", "--username=postgres", f"--command=CREATE SCHEMA {name}")
+        place = f"host={quote(str(self.folder))}&options=-csearch_path%3D{name}"
+        return f"postgresql://postgres@/postgres?{place}"
 
     def __enter__(self):
         return self

@@ -62,7 +62,7 @@ class Run(Protocol):
     def __iter__(self) -> Iterator[Slate]: ...
 
 
-class Batch(msgspec.Struct, order=True, gc=False):
+class Batch(msgspec.Struct, order=True):
     """Rounds opened together. Batches close by time and then by turn, which no two share."""
 
     closes: float
@@ -419,13 +419,13 @@ class StagedWindow(Window):
     here or in a copy. Use it from one thread.
     """
 
-    @contextmanager
-    def draw(self) -> Iterator[SlateBandit]:
-        """Lend the bandit for draws, whose numbers are spent only if they are then admitted."""
+    def draw(self, after: int, n: int, contexts: Sequence[Any] | None, **rules: Any) -> Slates:
+        """Return the `n` slates that follow the next `after`. Only `admit` spends their numbers."""
         stream = self._bandit._stream
         drawn = stream.drawn
         try:
-            yield self._bandit
+            stream.skip(after)
+            return self._bandit.choose_many(n, contexts, **rules)
         finally:
             stream.skip(drawn - stream.drawn)
 

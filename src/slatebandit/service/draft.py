@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from slatebandit import window as windows
 from slatebandit.bandit import SlateBandit
@@ -15,7 +16,7 @@ from slatebandit.service.entries import Change, Decisions, Entry, pack, pack_sla
 from slatebandit.service.errors import Overloaded
 from slatebandit.slate import Slate
 
-MOST_CLOSED = 2_000  # rounds a commit, so that a backlog does not hold up requests
+MOST_CLOSED = 2_000  # beyond those that a commit opens, so that a backlog holds up no request
 MOST_PENDING_BYTES = 2**30
 
 
@@ -51,31 +52,29 @@ class Draft:
         self._spare_bytes = MOST_PENDING_BYTES - book.pending_bytes
         self.answers: list[tuple[Future[Any], Any]] = []
         plain, counts = [], Counter[str]()
-        with window.draw():
-            for request, future in waiting:
-                answer: Any = None
-                try:
-                    if type(request) is Choose:
-                        if future.cancelled():  # nobody would show it, and it would earn 0
-                            continue
-                        if request.n == 1 and request.contexts is None and not request.rules:
-                            plain.append(future)
-                            continue
-                        answer = self._choose(request)
-                    elif type(request) is Reward:
-                        answer = window.check(request.id, request.rewards, now, entry.rewards)
-                        counts[answer.value] += 1
-                    elif type(request) is Change:
-                        entry.changes.append(self._try(request))
-                except (ValueError, TypeError, Overloaded) as refusal:
-                    answer = refusal
-                self.answers.append((future, answer))
-            if plain:
-                self._choose_together(plain)
+        for request, future in waiting:
+            answer: Any = None
+            try:
+                if type(request) is Choose:
+                    if future.cancelled():  # nobody would show it, and it would earn 0
+                        continue
+                    if request.n == 1 and request.contexts is None and not request.rules:
+                        plain.append(future)
+                        continue
+                    answer = self._choose(request)
+                elif type(request) is Reward:
+                    answer = window.check(request.id, request.rewards, now, entry.rewards)
+                    counts[answer.value] += 1
+                elif type(request) is Change:
+                    entry.changes.append(self._try(request))
+            except Exception as refusal:  # it changed nothing, so the others go on
+                answer = refusal
+            self.answers.append((future, answer))
+        if plain:
+            self._choose_together(plain)
         entry.answers = dict(counts)
-        entry.closings = [
-            (book.numbers[batch.first], held) for batch, held in window.due(now, MOST_CLOSED)
-        ]
+        due = window.due(now, MOST_CLOSED + len(self._rows))
+        entry.closings = [(book.numbers[batch.first], held) for batch, held in due]
         if self._first:
             entry.decisions = Decisions.of(self._first, self._rows)
         self.entry = None if entry == Entry(now) else entry
@@ -94,10 +93,8 @@ class Draft:
                 f"a bandit holds at most {windows.MOST_PENDING:,} pending rounds, in "
                 f"{MOST_PENDING_BYTES:,} bytes; wait for some to close, or use a shorter window"
             )
-        if request.contexts is not None:
-            pack("the context", request.contexts)  # before the draw, which takes up numbers
-        bandit, rules = self._book.window.bandit, request.rules or {}
-        slates = list(bandit.choose_many(request.n, request.contexts, **rules))
+        window, rules = self._book.window, request.rules or {}
+        slates = list(window.draw(len(self._rows), request.n, request.contexts, **rules))
         rows = list(map(pack_slate, slates))
         self._first = self._first or next(iter(slates), None)
         self._rows += rows
@@ -107,7 +104,7 @@ class Draft:
 
     def _try(self, change: Change) -> Change:
         """Make a change to a copy, in the form that other replicas will read."""
-        stored = msgspec.msgpack.decode(pack("the change", change), type=Change)
+        stored = msgspec.msgpack.decode(pack("the change", astuple(change)), type=Change)
         trial: SlateBandit = copy.copy(self._edited)
         edit(trial, stored)
         self._edited = trial

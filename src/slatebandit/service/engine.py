@@ -23,7 +23,7 @@ from slatebandit.bandit import SlateBandit
 from slatebandit.geometry.checks import whole
 from slatebandit.service.book import Book, complete
 from slatebandit.service.draft import Choose, Draft, Request, Reward, Waiting
-from slatebandit.service.entries import Change, decode_entry, pack
+from slatebandit.service.entries import Change, decode_entry, encode
 from slatebandit.service.errors import Conflict, Overloaded, StoreUnavailable, UnknownBandit
 from slatebandit.service.export import as_csv
 from slatebandit.service.progress import Progress
@@ -137,7 +137,7 @@ class Engine:
             raise ValueError(f"{name!r:.80} is no name; use 1 to 200 printable characters")
         wanted = complete(settings)
         book = Book.new(wanted, self.clock())
-        packed, state = pack("the settings", wanted), book.snapshot()[2]
+        packed, state = encode(wanted), book.snapshot()[2]
         async with self._turn:
             if await self._call(self._store.create, name, book.key, packed, state):
                 self._books[name] = book
@@ -191,7 +191,12 @@ class Engine:
 
         async def read(first: int, last: int) -> Rows:
             async with self._turn:
-                return await self._call(self._store.read, book.key, first, last)
+                if rows := await self._call(self._store.read, book.key, first, last):
+                    return rows
+                places = await self._call(self._store.places)
+            if name not in places or places[name].key != book.key:  # a cut log must not look whole
+                raise UnknownBandit(name)
+            return []
 
         await read(book.head, book.head)  # to fail now rather than in mid-stream
         return as_csv(read, book.head, book.settings["algorithm"] == "comband")
@@ -315,7 +320,7 @@ class Engine:
                 continue
             drafts[name] = draft = Draft(book, waiting, now)
             if draft.entry:
-                rows.append((book.key, book.head + 1, now, pack("the entry", draft.entry)))
+                rows.append((book.key, book.head + 1, now, encode(draft.entry)))
         if rows or locked:
             await self._call(store.append, rows)
         if rows:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import msgspec
@@ -11,15 +11,25 @@ from msgspec.structs import astuple
 from slatebandit.slate import Id, Slate, Terms
 from slatebandit.window import Held
 
+MOST_DEPTH = 32  # so that what one process could write, any can read back
+
 _SPAN = struct.Struct("<2I")
-_encode = msgspec.msgpack.Encoder().encode
+_NESTS = (dict, list, tuple)
+_UNFIT = (OverflowError, TypeError, UnicodeError, RecursionError)
+encode = msgspec.msgpack.Encoder().encode
 
 
 def pack(name: str, value: Any) -> bytes:
-    """Return plain data as bytes, or say why the ledger cannot hold it."""
+    """Return a user's data as bytes, or say why the ledger cannot hold it."""
+    level = [value]
+    for _ in range(MOST_DEPTH):
+        nests = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, _NESTS)]
+        level = list(chain.from_iterable(nests))
+    if level:
+        raise ValueError(f"{name} cannot be nested over {MOST_DEPTH} deep; flatten the features")
     try:
-        return _encode(value)
-    except (OverflowError, TypeError, UnicodeError, RecursionError) as error:
+        return encode(value)
+    except _UNFIT as error:
         raise ValueError(
             f"{name} cannot be stored: {error}; send plain JSON, with long numbers as text"
         ) from None
@@ -29,7 +39,7 @@ class _Row(msgspec.Struct, array_like=True, gc=False):
     items: tuple[Id, ...]
     propensities: tuple[float, ...]
     advice: tuple[float, ...]
-    context: Any
+    context: bytes  # JSON, which only the log needs, so it is never parsed again
     terms: tuple[bool, int, tuple[int, ...], bool]
     features: bytes
     learnt: int
@@ -41,7 +51,11 @@ _decode_row = msgspec.msgpack.Decoder(_Row).decode
 def pack_slate(slate: Slate) -> bytes:
     """Return what sets a slate apart from the others of its commit."""
     items, propensities, _, _, _, advice, context, terms, features, learnt = astuple(slate)
-    return _encode((items, propensities, advice, context, astuple(terms), features, learnt))
+    try:
+        text = b"" if context is None else msgspec.json.encode(context)
+    except _UNFIT as error:
+        raise ValueError(f"the context cannot be stored: {error}; send plain JSON") from None
+    return encode((items, propensities, advice, text, astuple(terms), features, learnt))
 
 
 class Decisions(msgspec.Struct, array_like=True, gc=False):
@@ -72,7 +86,7 @@ class Decisions(msgspec.Struct, array_like=True, gc=False):
             self.stream,
             self.first + place,
             row.advice,
-            row.context,
+            msgspec.Raw(row.context) if row.context else None,
             Terms(*row.terms),
             row.features,
             row.learnt,

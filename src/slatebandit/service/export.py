@@ -22,13 +22,14 @@ async def as_csv(
     yield CSV_HEADER
     lines: list[Line] = []
     openings: dict[int, bytes] = {}
-    first = 1
+    first, covered = 1, range(0)
     while rows := await read(first, head):
         first = rows[-1][0] + 1
         for number, held in [closing for _, row in rows for closing in decode_entry(row).closings]:
             # Rounds close in nearly the order of their opening, so one page serves many closings.
-            if not (openings and min(openings) <= number <= max(openings)):
+            if number not in covered:
                 openings = dict(await read(number, head))
+                covered = range(number, max(openings, default=head) + 1)
             if number not in openings:  # the operator deleted it
                 continue
             for line in _lines(decode_entry(openings[number]), held, totals):

@@ -19,6 +19,7 @@ class SQLite(Store):
         with ExitStack() as stack:
             try:
                 self._db = stack.enter_context(closing(sqlite3.connect(file, isolation_level=None)))
+                self._run("PRAGMA schema_version")  # refuses other files before a lock is made
                 # A transaction on an empty database is a portable lock that dies with its process.
                 lock = stack.enter_context(closing(sqlite3.connect(f"{file}-lock", timeout=0)))
                 lock.execute("PRAGMA journal_mode = OFF")

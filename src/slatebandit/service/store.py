@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from slatebandit.service.errors import StoreUnavailable
 
 VERSION = 1  # of the tables, and of the entries in them
-PAGE = 256  # entries to a read
+PAGE, PAGE_BYTES = 256, 2**23  # a read ends at so many entries, or once it has so many bytes
 
 _TABLES = (
     "slatebandit_schema (version INTEGER NOT NULL)",
@@ -21,6 +21,13 @@ _TABLES = (
         key BIGINT NOT NULL, number BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL,
         entry {bytes} NOT NULL, PRIMARY KEY (key, number))""",
 )
+_PAGE_END = f"""(
+    SELECT max(number) FROM (
+        SELECT number, sum(size) OVER (ORDER BY number) - size AS earlier FROM (
+            SELECT number, length(entry) AS size FROM slatebandit_ledger
+            WHERE key = ? AND number >= ? AND number <= ? ORDER BY number LIMIT {PAGE}
+        ) AS sizes
+    ) AS sums WHERE earlier < {PAGE_BYTES})"""
 
 Rows = list[tuple[int, bytes]]  # entries, each after its number
 
@@ -145,8 +152,8 @@ class Store(ABC):
         with self._guarded():
             return self._run(
                 "SELECT number, entry FROM slatebandit_ledger WHERE key = ? "
-                f"AND number BETWEEN ? AND ? ORDER BY number LIMIT {PAGE}",
-                *(key, first, last),
+                f"AND number >= ? AND number <= {_PAGE_END} ORDER BY number",
+                *(key, first, key, first, last),
             )
 
     def create(self, name: str, key: int, settings: bytes, state: bytes) -> bool:
@@ -183,13 +190,12 @@ class Store(ABC):
             return next(iter(self._run(sql, key)), None)
 
     def prune(self, key: int, before: float) -> list[bytes]:
-        """Delete and return a page of the entries before a time that no restart needs."""
+        """Delete and return the first page's entries that precede a time and no restart needs."""
         with self._transaction():
+            found = self._run("SELECT oldest FROM slatebandit_snapshots WHERE key = ?", key)
             rows = self._run(
-                "DELETE FROM slatebandit_ledger WHERE key = ? AND number IN ("
-                "SELECT number FROM slatebandit_ledger WHERE key = ? AND time < ? AND number < "
-                "(SELECT oldest FROM slatebandit_snapshots WHERE key = ?) "
-                f"ORDER BY number LIMIT {PAGE}) RETURNING entry",
-                *(key, key, before, key),
+                "DELETE FROM slatebandit_ledger WHERE key = ? AND time < ? "
+                f"AND number <= {_PAGE_END} RETURNING entry",
+                *(key, before, key, 1, found[0][0] - 1 if found else 0),
             )
         return [entry for (entry,) in rows]
