@@ -1,6 +1,8 @@
 """`slatebandit replay`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +13,10 @@ from slatebandit.cli.output import progress_bar
 
 if TYPE_CHECKING:
     from slatebandit.replay.comparison import Comparison
+
+# In seeds × periods × (items + rounds × slots). Less is played in about the time that a few
+# workers take to start.
+WORTH_SPREADING = 30_000_000
 
 ColumnName = Annotated[str, Parameter(group="Columns")]
 
@@ -27,6 +33,8 @@ def replay(
     rounds: int = 100,
     seeds: int = 5,
     seed: int = 0,
+    jobs: int | None = None,
+    cluster: str | None = None,
     period: ColumnName = "period",
     item: ColumnName = "item",
     count: Annotated[str | None, Parameter(group="Columns")] = None,
@@ -53,6 +61,10 @@ def replay(
         Runs of each learner.
     seed
         Where the random draws start.
+    jobs
+        Processes that share the runs; -1 is one on each core. Default: -1 if the replay is long.
+    cluster
+        Send the runs to the Dask scheduler at this address, such as tcp://host:8786.
     period
         The column of dates or numbers.
     item
@@ -60,6 +72,8 @@ def replay(
     count
         The column of counts, or "rows" if each row is one event. Default: count, or else rows.
     """
+    if cluster is not None and jobs is not None:
+        raise ValueError("--cluster uses all of the cluster's workers; leave out --jobs")
     if report:
         check_writable(report, source=table)
 
@@ -69,8 +83,13 @@ def replay(
 
     popularity = read_popularity(table, period=period, item=item, count=count)
     world = World(popularity, slots, ordered=ordered, periods=periods, rounds=rounds)
-    with progress_bar("Replaying", len(LEARNERS) * seeds * periods) as advance:
-        comparison = compare(world, seeds=seeds, seed=seed, after_period=advance)
+    if jobs is None and seeds * periods * (world.items + rounds * slots) >= WORTH_SPREADING:
+        jobs = -1
+    with (
+        nullcontext() if cluster is None else on_cluster(cluster),
+        progress_bar("Replaying", len(LEARNERS) * seeds * periods) as advance,
+    ):
+        comparison = compare(world, seeds=seeds, seed=seed, jobs=jobs, after_period=advance)
     if report:
         from slatebandit.report.replay import replay_page
 
@@ -81,6 +100,21 @@ def replay(
     print_table(comparison)
     if report:
         print(f"Wrote {report}")
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[None]:
+    """Make a Dask cluster joblib's backend."""
+    from joblib import parallel_config
+
+    if not address:  # as from an unset variable, where a default would hide the mistake
+        raise ValueError("--cluster is empty; give a scheduler's address, such as tcp://host:8786")
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise ValueError("--cluster needs Dask; install slatebandit[cluster]") from None
+    with Client(address), parallel_config("dask"):  # type: ignore[no-untyped-call]
+        yield
 
 
 def print_table(comparison: "Comparison") -> None:

@@ -1,8 +1,9 @@
 """Every learner on one world over several seeds, beside the slates known in hindsight."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from slatebandit.jit import Floats, Ints
 from slatebandit.replay.runner import Run, run_seeds
 from slatebandit.replay.seats import Audience
 from slatebandit.replay.thompson import Thompson
+from slatebandit.replay.workers import REHEARSAL, count_workers, spread
 from slatebandit.replay.world import World, check_between
 
 MOST_SEEDS = 1000
@@ -134,18 +136,27 @@ class Comparison:
 
 
 def compare(
-    world: World, *, seeds: int, seed: int, after_period: Callable[[], None] = lambda: None
+    world: World,
+    *,
+    seeds: int,
+    seed: int,
+    jobs: int | None = None,
+    after_period: Callable[[], None] = lambda: None,
 ) -> Comparison:
     """Play each learner `seeds` times. Run i has the same seed whichever learner plays it."""
     check_between("seeds", seeds, 1, MOST_SEEDS)
     check_between("seed", seed, 0, 2**64 - 1)
     watched, best = world.favourites(WATCHED_ITEMS), world.best_clicks()
+    runs = replay_all(world, run_seeds(seed, seeds), watched, jobs, after_period)
+    clicks = np.empty((len(LEARNERS), seeds, world.periods))
+    shown = np.zeros((len(LEARNERS), world.periods, len(watched)))
+    for index, (earned, shares) in enumerate(runs):
+        learner, run = divmod(index, seeds)
+        clicks[learner, run] = earned
+        shown[learner] += shares / seeds
 
-    def played(name: str, description: str, make: MakeLearner) -> Player:
-        clicks, shown = np.empty((seeds, world.periods)), np.zeros((world.periods, len(watched)))
-        for index, run_seed in enumerate(run_seeds(seed, seeds)):
-            clicks[index], shares = replay_once(make, world, run_seed, watched, after_period)
-            shown += shares / seeds
+    def played(name: str, clicks: Floats, shown: Floats) -> Player:
+        description, make = LEARNERS[name]
         return Player(name, description, clicks, best - clicks, shown, regret_bound(make, world))
 
     def exact(name: str, description: str, clicks: Floats) -> Player:
@@ -157,7 +168,7 @@ def compare(
         seeds,
         seed,
         watched,
-        [played(name, *learner) for name, learner in LEARNERS.items()],
+        list(map(played, LEARNERS, clicks, shown)),
         exact("uniform", "slates drawn at random", world.uniform_clicks()),
         exact("best fixed slate", "the one slate that proves best in hindsight", fixed),
         exact("each period's best", "an oracle who knows every click rate", best),
@@ -165,12 +176,35 @@ def compare(
     )
 
 
+def replay_all(
+    world: World,
+    starts: list[np.random.SeedSequence],
+    watched: Ints,
+    jobs: int | None,
+    after_period: Callable[[], None],
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield every run of the first learner, then of the next. Workers report whole runs only."""
+    calls = [(make, world, start, watched) for _, make in LEARNERS.values() for start in starts]
+    workers = count_workers(jobs, len(calls))
+    if workers == 1:
+        yield from (replay_once(*call, after_period) for call in calls)
+        return
+    for _, make in LEARNERS.values():
+        run = Run(partial(make, world), starts[0], Audience)
+        for chances in islice(world.chances(), REHEARSAL):
+            run.play(chances[:REHEARSAL])
+    for outcome in spread(replay_once, calls, workers):
+        for _ in range(world.periods):
+            after_period()
+        yield outcome
+
+
 def replay_once(
     make: MakeLearner,
     world: World,
     seed: np.random.SeedSequence,
     watched: Ints,
-    after_period: Callable[[], None],
+    after_period: Callable[[], None] = lambda: None,
 ) -> tuple[Floats, Floats]:
     """Return, by period, the expected clicks so far and each watched item's share of slates."""
     run = Run(partial(make, world), seed, Audience)

@@ -1,6 +1,6 @@
 """`play`: any learner against any rewards, over several seeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from slatebandit.geometry.checks import finite, whole
 from slatebandit.jit import Floats, Ints
 from slatebandit.replay.runner import Run, run_seeds
+from slatebandit.replay.workers import REHEARSAL, count_workers, pack, spread
 
 STRETCH = 2**17  # rewards handed to a learner at once, so that they stay in the processor's cache
 MOST_POINTS = 10_000_000  # on all the curves together
@@ -70,6 +71,7 @@ def play(
     seeds: int = 5,
     seed: int = 0,
     points: int = 100,
+    jobs: int | None = None,
 ) -> Curves:
     """Play a learner, with feedback after every round, and return its regret over time.
 
@@ -82,6 +84,8 @@ def play(
         seeds: How many runs to make.
         seed: Where their random draws start.
         points: At how many evenly spaced rounds to measure.
+        jobs: How many processes share the runs, or -1 for one on each core. By default, what
+            `joblib.parallel_config` says, or else this process alone. The curves are the same.
 
     >>> from slatebandit import SlateBandit
     >>> curves = play(lambda seed: SlateBandit(3, 2, seed=seed), [[1, 0, 1]] * 500, seeds=3)
@@ -106,15 +110,43 @@ def play(
             f"seeds × points is {seeds * points:,}, over the limit of {MOST_POINTS:,}; lower either"
         )
     ends = [rounds * point // points for point in range(1, points + 1)]
+    starts, workers = run_seeds(seed, seeds), count_workers(jobs, seeds)
+    if workers == 1:
+        curves = _curves_here(make, starts, opponent, ends)
+    else:
+        # Two, since workers get copies and could not tell that `make` repeats a learner.
+        list(_curves_here(make, starts[:2], opponent, [min(rounds, REHEARSAL)]))
+        parcel = (opponent, None) if callable(opponent) else pack(opponent[:rounds])
+        curves = spread(_curve_there, [(make, start, *parcel, ends) for start in starts], workers)
     earned, best = np.empty((2, seeds, points))
+    for index, curve in enumerate(curves):
+        earned[index], best[index] = curve
+    return Curves(np.array(ends), earned, best)
+
+
+def _curves_here(
+    make: Callable[[int], Any],
+    starts: list[np.random.SeedSequence],
+    opponent: np.ndarray | Adversary,
+    ends: list[int],
+) -> Iterator[Floats]:
     last = None
-    for index, run_seed in enumerate(run_seeds(seed, seeds)):
-        run = Run(make, run_seed)
+    for start in starts:
+        run = Run(make, start)
         if run.learner is last:
             raise ValueError("make gave the same learner twice; build a fresh one at each call")
-        earned[index], best[index] = _curve(run, opponent, ends)
+        yield _curve(run, opponent, ends)
         last = run.learner
-    return Curves(np.array(ends), earned, best)
+
+
+def _curve_there(
+    make: Callable[[int], Any],
+    start: np.random.SeedSequence,
+    opponent: Any,
+    shape: tuple[int, ...] | None,
+    ends: list[int],
+) -> Floats:
+    return _curve(Run(make, start), np.broadcast_to(opponent, shape) if shape else opponent, ends)
 
 
 def _table(rewards: ArrayLike) -> np.ndarray:
@@ -141,7 +173,8 @@ def _curve(run: Run, opponent: np.ndarray | Adversary, ends: list[int]) -> Float
 def _numbers(name: str, rewards: Any) -> Floats:
     if np.ma.is_masked(rewards):
         raise ValueError(f"{name} have masked entries; regret needs every reward, so fill them in")
-    return finite(name, rewards)
+    # One layout, however the array arrived: it sets the order of sums and the kernels' types.
+    return np.require(finite(name, rewards), requirements=["C", "W"])
 
 
 class _Oblivious:

@@ -44,6 +44,10 @@ class World:
         self.rates /= np.diff(firsts, append=len(rates))[:, None]
         self.best_slates: Ints = np.array([best_slate(rate, slots) for rate in self.rates])
 
+    def __sizeof__(self) -> int:
+        """Tell Dask the size, so that it sends a large world ahead and not with every run."""
+        return self.rates.nbytes + self.popularity.counts.nbytes
+
     def chances(self) -> Iterator[Floats]:
         """Yield each period's chances of a click, by round, slot (if ordered) and item."""
         for rates, periods in zip(self.rates, np.bincount(self.stage), strict=True):
