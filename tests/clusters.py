@@ -23,13 +23,13 @@ class Cluster:
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self._user:
             shutil.chown(self.folder, self._user)
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8")
+        self.run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8")
         self.start()
 
-    def _run(self, program, *arguments):
+    def run(self, program, *arguments):
         done = subprocess.run(
             [binaries() / program, *arguments],
-            env={"PGDATA": str(self.folder / "data"), "PGHOST": str(self.folder), "LC_ALL": "C"},
+            env={"PGDATA": "data", "PGHOST": str(self.folder), "PGUSER": "postgres", "LC_ALL": "C"},
             cwd=self.folder,
             user=self._user,
             capture_output=True,
@@ -39,16 +39,16 @@ class Cluster:
 
     def start(self):
         options = f"-c listen_addresses= -c unix_socket_directories={self.folder}"
-        self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
+        self.run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def crash(self):
         """Stop without a checkpoint, so that the next start must recover."""
-        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+        self.run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def database(self):
         """Return a URL that sees only a new schema, which is far cheaper than a database."""
         name = f"test{next(self._numbers)}"
-        self._run("psql", "--username=postgres", f"--command=CREATE SCHEMA {name}")
+        self.run("psql", f"--command=CREATE SCHEMA {name}")
         place = f"host={quote(str(self.folder))}&options=-csearch_path%3D{name}"
         return f"postgresql://postgres@/postgres?{place}"
 

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from slatebandit.logs.log import Log
 
 Prints = NDArray[np.uint64]
-MOST_RENEWALS = 20_000  # a longer log is learnt in longer steps
+MOST_STEPS = 2_000  # in which a first log is learnt
+LONGEST_STEP = 1_000_000
 JUDGED = 20_000  # the last rounds, on which the policies are asked and judged
 CHANCE = 1e-3  # numbered rounds are taken for an overlap if they match less often than this
 
@@ -87,8 +88,12 @@ def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
     weighed = log.propensity is not None and not log.conditional and log.slots <= problem.slots
     weighed &= log.ordered == problem.ordered or problem.slots == 1
     judged = bool(dealer.advised or any(features)) and weighed and catalog.fills()
-    step = max(int(longest_wait(problem.items, problem.slots)), len(fresh) // MOST_RENEWALS)
+    # The model will be held for a whole day, so it is not tuned to the last minutes of this one:
+    # a log is one batch, unless it is longer than all that the model has learnt.
+    step = max(int(longest_wait(problem.items, problem.slots)), len(fresh) // MOST_STEPS)
+    step = max(step, min(len(fresh), learner.rounds, LONGEST_STEP))
     before = learner.rounds  # the log stands for one day, all drawn from one plan
+    step = min(step, JUDGED) if judged else step
     ignored, block = 0, step * (1 + 2**16 // step)
     for start in range(0, len(fresh), block):
         rounds = fresh[start : start + block]

@@ -20,7 +20,7 @@ from slatebandit.learners.problem import LEVELLING
 THEIRS, PLAN = 2, -1
 BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.25, 0.005
 MEMORY = 2000.0  # the clicks' worth of its own evidence that a member is judged on
-LEARNING, STEADY = 2.0, 0.3  # how fast evidence fades, in the logarithm of the rounds
+LEARNING, STEADY = 2.0, 0.1  # how fast evidence fades, in the logarithm of the rounds
 CAUTION = 2.0  # the leader has the best mean less this many standard deviations
 SUM, SQUARES, ROUNDS, SLOTS, LEVEL = (
     0,
