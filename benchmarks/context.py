@@ -90,7 +90,7 @@ def churn(rng, items=30, slots=3, rounds=60_000, every=100, topics=8, rate=0.03,
     return World(first, slots, [{}] * rounds, rates, np.arange(rounds) // every, changes)
 
 
-def noise(rng, items=100, slots=5, rounds=100_000, rate=0.03, memory=np.inf):
+def noise(rng, items=100, slots=5, rounds=50_000, rate=0.03, memory=np.inf):
     """Everyone has the same tastes; the context, with a user id and some words, is noise."""
     rates, contexts = scaled(0.8 * tastes(rng, 100, (items,), memory), rate), visitors(rng, rounds)
     users, words = rng.integers(20_000, size=rounds), rng.zipf(1.5, (rounds, 4))

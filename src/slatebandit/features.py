@@ -73,7 +73,7 @@ _fields = _Fields()
 
 
 def _text(value: object) -> str:
-    """Return a category's text. A member of an enum of texts or integers is its value, as in JSON."""
+    """Return a category's text. An enum of texts or integers gives its value, as in JSON."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):

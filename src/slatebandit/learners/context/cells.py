@@ -36,14 +36,16 @@ def _homes(key: int) -> tuple[int, int, np.float32]:
 def find(cells: Cells, key: int) -> int:
     """Return a key's row, or the empty one."""
     first, second, tag = _homes(key)
-    row = second if cells[second, TAG] == tag else MASK + 1
-    return first if cells[first, TAG] == tag else row
+    if cells[first, TAG] == tag:
+        return first
+    return second if cells[second, TAG] == tag else MASK + 1
 
 
 @vector_kernel
 def posterior(pull: float, information: float, prior: float) -> float:
-    """Return a weight's variance. A few weights are far larger than most, so one that looks large
-    under the prior gets a wider one: a step of EM under Student's t.
+    """Return a weight's variance.
+
+    A few weights are far larger than most, so one that looks large gets a wider prior.
     """
     shrinking = (1 + prior * information) ** 2
     widened = prior * (shrinking + TAILS * (prior > WIDE) * prior * pull * pull)
@@ -51,9 +53,15 @@ def posterior(pull: float, information: float, prior: float) -> float:
 
 
 @vector_kernel
+def _kept(cells: Cells, row: int, speed: int, now: float) -> float:
+    """Return the share of a weight that has lasted since its evidence was last aged."""
+    return 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME])) if speed else 1.0
+
+
+@vector_kernel
 def belief(cells: Cells, row: int, speed: int, prior: float, now: float) -> tuple[float, float]:
     """Return a weight's mean and variance, which return to the prior's as its evidence ages."""
-    kept = 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME]))
+    kept = _kept(cells, row, speed, now)
     variance = posterior(cells[row, PULL + speed], cells[row, INFORMATION + speed], prior)
     return kept * variance * cells[row, PULL + speed], prior + kept * kept * (variance - prior)
 
@@ -61,7 +69,7 @@ def belief(cells: Cells, row: int, speed: int, prior: float, now: float) -> tupl
 @vector_kernel
 def unsettled(cells: Cells, row: int, speed: int, prior: float, now: float) -> float:
     """Return the share of a weight's mean that still comes from the prior."""
-    kept = 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME]))
+    kept = _kept(cells, row, speed, now)
     known = cells[row, INFORMATION + speed]
     return 1 - kept * kept * known * posterior(cells[row, PULL + speed], known, prior)
 

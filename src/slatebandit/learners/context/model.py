@@ -14,6 +14,9 @@ from slatebandit.learners.problem import Problem
 _appraise, _learn = unchecked(regression.appraise), unchecked(regression.learn)
 _restate, _score = unchecked(restate), unchecked(optimism.appraise)
 
+MARGIN = 3.0  # the lead in log likelihood at which the model takes over from the forecaster
+FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings among the items
+
 
 class ContextModel:
     """Follows the forecaster until the features have shown that they predict rewards better."""
@@ -69,10 +72,7 @@ class ContextModel:
     @property
     def informed(self) -> bool:
         """Whether the features predict rewards. If not, `appraise` repeats the forecaster."""
-        return bool(
-            self.state.priors.telling[0]
-            and self.state.scalars[regression.LEAD] > regression.TUNE[6]
-        )
+        return bool(self.state.priors.telling[0] and self.state.scalars[regression.LEAD] > MARGIN)
 
     def appraise(
         self, features: bytes, columns: Ints, forecaster: Forecaster
@@ -80,11 +80,12 @@ class ContextModel:
         """Return the columns' scores and steepnesses in a context."""
         if not self.informed:
             return forecaster.score[columns], forecaster.steepness[columns]
-        mean, variance, score, steepness = np.empty((4, len(columns)))
+        table = np.empty((4, len(columns)))
+        mean, variance, score, steepness = table[0], table[1], table[2], table[3]
         records, columns = np.frombuffer(features, RECORD), np.ascontiguousarray(columns)
         _appraise(self.state, self.items, records, columns, self.slots, mean, variance)
         _score(forecaster.outlook, mean, variance, score, steepness)
-        return score, steepness
+        return score, steepness * FIRMNESS
 
     def learn(self, features: bytes, slate: Ints, rewards: Floats, forecaster: Forecaster) -> None:
         """Learn from one round. A reward of NaN, or a column of −1, teaches nothing."""

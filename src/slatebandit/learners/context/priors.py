@@ -12,14 +12,17 @@ from slatebandit.jit import Floats, Ints, vector_kernel
 from slatebandit.learners.context.cells import SPEEDS
 from slatebandit.learners.context.terms import COMMON, LIKENESS, OWN
 
-VARIANCES = np.array([0.0, *(0.05 * 3.6**k for k in range(7))])
+VARIANCES = np.array([0.0, 0.05, 0.18, 0.65, 2.5, 8.4, 25.0, 70.0])
 LEVELS = len(VARIANCES)
 CANDIDATES = SPEEDS * LEVELS  # speed by speed
 SIDE = LIKENESS + 1
 HEAD_START = 3.0  # of a prior of zero, in log likelihood
 FORGIVEN = 12.0  # no candidate falls further behind, so each can come back
 WIDEST = 2.5  # the largest change of log odds that is scored
-FIRST = 4  # the candidate with which the model's constant and the items' own weights start
+# If a set as long as a text matters at all, it gets a wide prior. A narrower one would learn too
+# slowly ever to find the few members that matter, and so would never be shown wrong.
+LONG_SET, TEXT_LEVEL = 8, 5
+FIRST = 3  # the candidate with which the model's constant and the items' own weights start
 
 
 class Priors(NamedTuple):
@@ -56,6 +59,7 @@ def judge(
     priors: Priors,
     item_group: int,
     context_group: int,
+    members: int,
     means: Floats,
     chance: float,
     reward: float,
@@ -75,6 +79,8 @@ def judge(
     for candidate in range(len(fit)):
         if fit[candidate] > most and candidate % LEVELS:
             best, most = candidate, fit[candidate]
+    if best > 0 and members >= LONG_SET and item_group == OWN:
+        best += max(0, TEXT_LEVEL - best % LEVELS)
     priors.chosen[item_group, context_group] = best
     if item_group != COMMON and not plain:
         priors.telling[0] += (best > 0) - (before > 0)

@@ -5,7 +5,7 @@ item, for its kind, for either of them in a context, and for the context alone. 
 independent Gaussian belief.
 """
 
-from math import exp, log, log1p, sqrt
+from math import exp, log, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ from slatebandit.learners.context.terms import (
 # Entries of `Regression.scalars`.
 SEEN, SUM, SQUARES = range(3)  # of every reward so far
 CLOCK = 3  # clicks a slot; 0 until there were `FEW_CLICKS`
-BASE = 4  # the log odds at that time
+BASE = 4  # the log odds of the first rewards
 LEAD = 5  # over the forecaster, in log likelihood
 
 FEW_CLICKS = 3.0
@@ -58,7 +58,12 @@ LONGEST_LEAD = 20.0  # either way, so that the other can come back
 LOG_ODDS = 12.0  # the most that all weights together may add or take
 MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
 SLOT = 0  # the context's first term; it is crossed with the constant alone
-TUNE = np.array([40, 1.0, 0.0, 30.0, 1.0, 4.0, 3.0, 8.0, 0, 1.0])
+SETTLING = 40.0  # the clicks during which the base follows the mean reward
+RECURRING = (
+    30.0  # a term is worth exploring once it has come often enough for so many clicks an item
+)
+POOLED, WIDEST_POOL, TRIAL = 3.0, 8.0, 1.5  # see `appraise`
+OVERLAP = 0.5  # the share of the other weights' variance that counts: correlated, they sum to less
 
 
 class Scratch(NamedTuple):
@@ -70,8 +75,7 @@ class Scratch(NamedTuple):
     profile: Floats  # (PLACES,) the context's values by `likeness`; 0 between calls
     memo_keys: Ints  # (MEMO,)
     memo: Floats  # (MEMO, 2)
-    tune: Floats
-    slack: Floats
+    slack: Floats  # by the context's terms; see `_observe`
 
 
 class Regression(NamedTuple):
@@ -87,11 +91,15 @@ class Regression(NamedTuple):
 def new_regression() -> Regression:
     """Return a regression that has seen nothing."""
     context, item = (np.zeros(3 + VIEWS * most, TERM) for most in (MOST_FEATURES, MOST_RECORDS))
-    context[:2] = [(0, 1, np.inf, OWN, 0), (0x1D8E4E27C47D124F, 1, np.inf, COMMON, 0)]
-    item[:3] = [(3 << 32, 1, 0, COMMON, 0), (0, 1, 0, OWN, 0), (5 << 32, 0, 0, LIKENESS, 0)]
+    context[:2] = [(0, 1, np.inf, OWN, 0, 0), (0x1D8E4E27C47D124F, 1, np.inf, COMMON, 0, 0)]
+    item[:3] = [
+        (3 << 32, 1, 0, COMMON, 0, 0),
+        (0, 1, 0, OWN, 0, 0),
+        (5 << 32, 0, 0, LIKENESS, 0, 0),
+    ]
     memo = np.zeros(MEMO, np.int64), np.zeros((MEMO, 2))
     scratch = Scratch(
-        context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, TUNE, np.ones(len(context))
+        context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, np.ones(len(context))
     )
     return Regression(new_cells(), new_priors(), new_census(), np.zeros(LEAD + 1), scratch)
 
@@ -147,11 +155,15 @@ def appraise(
     mean: Floats,
     variance: Floats,
 ) -> None:
-    """Fill in the columns' scores and steepnesses, on the scale of square roots of rewards."""
+    """Fill in the columns' odds of a reward, and the part of their variance worth exploring.
+
+    A rare term's own variance is not: it may never come again. But where rare terms matter, an
+    item that has had few clicks has much to learn from them together, and is given a trial.
+    """
     cells, chosen, scratch = state.cells, state.priors.chosen, state.scratch
-    now, tune = state.scalars[CLOCK], scratch.tune
+    now = state.scalars[CLOCK]
     context = scratch.context[1 : 2 + expand(state.census, records, scratch.context[2:], now < 0)]
-    recurring = tune[3] * len(columns) / slots * state.scalars[SEEN] / (now * slots)
+    recurring = RECURRING * len(columns) / slots * state.scalars[SEEN] / (now * slots)
     common = _crossed(cells, chosen[COMMON], context, scratch.item[0].key, now, recurring)[0]
     for j in range(len(columns)):
         mean[j], variance[j] = common, 0.0
@@ -186,15 +198,15 @@ def appraise(
                 variance[j] += term.value**2 * scratch.memo[entry, 1]
         _profile(scratch.profile, context, 0.0)
     for j in range(len(columns)):
-        chance = _chance(state.scalars[BASE] + tune[2], mean[j])
-        mean[j] = chance
+        chance = _chance(state.scalars[BASE], mean[j])
+        mean[j] = chance / (1 - chance)
         known = cells[find(cells, context[0].key + items.keys[columns[j]]), INFORMATION]
-        variance[j] += tune[4] * scattered * min(scattered, tune[7]) / (1 + tune[5] * known)
-        variance[j] = tune[1] * (variance[j] + 1e-12) * (chance * (1 - chance + 1e-9)) ** 2
+        variance[j] += POOLED * scattered * min(scattered, WIDEST_POOL) / (1 + TRIAL * known) ** 2
+        variance[j] = (variance[j] + 1e-12) * mean[j] ** 2
 
 
 @vector_kernel
-def _curvature(chance: float, variance: float, reward: float, weight: float) -> float:
+def curvature(chance: float, variance: float, reward: float, weight: float) -> float:
     """Return the information with which one Newton step lands on the posterior's mode.
 
     The curvature at the start would let a rare click throw an uncertain weight far too far.
@@ -225,19 +237,13 @@ def _update(
     item: np.ndarray,
     context: np.ndarray,
     slack: Floats,
-    chance: float,
-    variance: float,
-    reward: float,
-    weight: float,
+    heard: tuple[float, float, float, float, float],
 ) -> None:
-    """Judge one pair of groups' priors by a reward, and add it to their weights' evidence.
-
-    The information is midway between the expected and the observed. Then the step of a weight
-    alone is 2(c − e)/(c + e) for c clicks where e were expected: close to ln(c/e), and bounded.
-    """
+    """Judge one pair of groups' priors by a reward, and add it to their weights' evidence."""
+    chance, variance, information, reward, weight = heard
     cells, means, now = state.cells, state.scratch.means, state.scalars[CLOCK]
     choice = state.priors.chosen[item[0].group, context[0].group]
-    prior, information = VARIANCES[choice % LEVELS], state.scratch.tune[8]
+    prior = VARIANCES[choice % LEVELS]
     for candidate in range(len(means)):
         means[candidate] = 0.0
     for theirs in item:
@@ -246,7 +252,7 @@ def _update(
             if theirs.group != OWN and theirs.group != LIKENESS:
                 x *= slack[index]
             m, v = belief(cells, row, choice // LEVELS, prior, now)
-            share = x / (1 + state.scratch.tune[9] * information * max(0.0, variance - x * x * v))
+            share = x / (1 + OVERLAP * information * max(0.0, variance - x * x * v))
             for speed in range(SPEEDS):
                 pull, known = cells[row, PULL + speed], cells[row, INFORMATION + speed]
                 for level in range(LEVELS):
@@ -257,7 +263,16 @@ def _update(
                     weight * (reward - chance) + information * x * m
                 )
                 cells[row, INFORMATION + speed] += share * information * x
-    judge(state.priors, item[0].group, context[0].group, means, chance, reward, weight)
+    judge(
+        state.priors,
+        item[0].group,
+        context[0].group,
+        context[0].members,
+        means,
+        chance,
+        reward,
+        weight,
+    )
 
 
 @vector_kernel
@@ -270,7 +285,11 @@ def _crossings(group: int, terms: int) -> tuple[int, int]:
 def _observe(
     state: Regression, item: np.ndarray, context: np.ndarray, reward: float, weight: float
 ) -> float:
-    """Learn from one slot, and return the reward that was expected of it."""
+    """Learn from one slot, and return the reward that was expected of it.
+
+    An item's own weight comes to explain its rewards, whatever its kind's is. So shared weights
+    learn only by its slack, the share that is still the prior's.
+    """
     mean = variance = 0.0
     slack = state.scratch.slack
     for index, term in enumerate(context):
@@ -289,21 +308,12 @@ def _observe(
         mean += term.value * m
         variance += term.value**2 * v
     chance, start = _chance(state.scalars[BASE], mean), 0
-    state.scratch.tune[8] = _curvature(chance, variance, reward, weight)
+    heard = chance, variance, curvature(chance, variance, reward, weight), reward, weight
     while start < len(item):
         stop, (first, end) = _group_end(item, start), _crossings(item[start].group, len(context))
         while first < end and (stop > start + 1 or item[start].value != 0):
             last = _group_end(context, first)
-            _update(
-                state,
-                item[start:stop],
-                context[first:last],
-                slack[first:last],
-                chance,
-                variance,
-                reward,
-                weight,
-            )
+            _update(state, item[start:stop], context[first:last], slack[first:last], heard)
             first = last
         start = stop
     return chance
@@ -336,7 +346,7 @@ def learn(
         unit, rate = scalars[SQUARES] / scalars[SUM], scalars[SUM] / (scalars[SEEN] + 1)
         if scalars[CLOCK] == 0 and scalars[SUM] < FEW_CLICKS * unit:
             continue
-        if scalars[CLOCK] * len(slate) < scratch.tune[0]:
+        if scalars[CLOCK] * len(slate) < SETTLING:
             scalars[BASE] = log(rate / (1 - rate))
         scalars[CLOCK] += max(reward, 1e-9 * unit) / (unit * len(slate))
         terms = items.terms[column][: items.sizes[column, 1]]

@@ -10,13 +10,21 @@ from slatebandit.jit import Floats, Ints, kernel
 
 # A term's group is its field and view. A group shares one prior; a number has three views.
 TERM = np.dtype(
-    [("key", "i8"), ("value", "f8"), ("count", "f4"), ("group", "i2"), ("likeness", "i2")]
+    [
+        ("key", "i8"),
+        ("value", "f8"),
+        ("count", "f4"),
+        ("group", "i2"),
+        ("likeness", "i2"),
+        ("members", "i8"),
+    ]
 )
 VIEWS = 3
 GROUPS = 48  # on each side; the fields that come later share the group after these
 COMMON, OWN, LIKENESS = GROUPS + 1, GROUPS + 2, GROUPS + 3  # the groups that need no field
 PLACES = 1 << 12  # at which the context and an item can be alike
 BINS = 2.5  # to a standard deviation
+ONE_OFF = 1.5  # a set's member that was seen this often has half the weight of its rarity
 FARTHEST = 3.0  # in standard deviations
 
 
@@ -104,12 +112,12 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
                     z = _standardised(census, key, record.value, admit)
                     value = z / sqrt(stop - start)
                 elif stop - start > 1:
-                    value = (
-                        log(1 + (counts[0] + (not admit)) / count) ** 1.5 * count / (count + 1.5)
-                    )
+                    rarity = log(1 + (counts[0] + (not admit)) / count)
+                    value = rarity * sqrt(rarity) * count / (count + ONE_OFF)
                     squares += value * value
                 term.key, term.value, term.count, term.group = key, value, count, group
                 term.likeness = (member + 1) % PLACES if kind in (CATEGORY, COORDINATE) else 0
+                term.members = stop - start if kind == CATEGORY else 0
                 size += 1
         for index in range(first, size if kind == CATEGORY and squares > 0 else first):
             terms[index].value /= sqrt(squares)
