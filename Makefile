@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint picture bounds
+.PHONY: demo serve test lint picture bounds
 
 demo: .venv/installed
 	$(BIN)/slatebandit replay --slots 5 --report report.html
 
+serve: .venv/installed
+	$(BIN)/slatebandit serve --demo
+
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,13 @@
 """`slatebandit serve`."""
 
 import os
+import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+_HOST = r"(\[[^]@/]*]|[^@/?:,[]*)(:\d*)?"
+_URL = rf"postgres(ql)?://([^@/]*@)?{_HOST}(,{_HOST})*([/?][^@]*)?"
 
 
 def serve(
@@ -42,6 +46,16 @@ def serve(
             db = str(Path(stack.enter_context(TemporaryDirectory()), "demo.db"))
         elif db is None:
             db = os.environ.get("SLATEBANDIT_DB", "slatebandit.db")
-        if not db:  # as from an unset variable, where a default would hide the mistake
-            raise ValueError("--db or SLATEBANDIT_DB is empty; give a file or a postgresql:// URL")
-        run(db, host, port, tokens, demo)
+        run(_checked(db), host, port, tokens, demo)
+
+
+def _checked(db: str) -> str:
+    if not db:  # as from an unset variable, where a default would hide the mistake
+        raise ValueError("--db or SLATEBANDIT_DB is empty; give a file or a postgresql:// URL")
+    # Part of a mistyped URL's password would be taken for a host or a file, and named in an error.
+    if re.search(r"postgres(ql)?:|password=", db) and not re.fullmatch(_URL, db):
+        raise ValueError(
+            "the database URL is malformed; write postgresql://USER:PASSWORD@HOST/DATABASE, with "
+            "@ and / in the password as %40 and %2F"
+        )
+    return db

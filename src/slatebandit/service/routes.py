@@ -80,7 +80,7 @@ class Api:
         if answer in _MISSED:
             status, cause = _MISSED[answer]
             raise Refusal(status, answer.value, f"the decision {body.id!r:.80} {cause}")
-        return schema.Receipt(answer.value)
+        return schema.Receipt("accepted" if answer is Answer.ACCEPTED else "repeated")
 
     async def reward_many(self, name: str, body: schema.Reports) -> schema.Outcomes:
         """Add rewards to many decisions. A report that is refused does not stop the others."""
@@ -124,7 +124,8 @@ class Api:
         status = await self._engine.status(name)
         return schema.Summary(
             name=name,
-            **status.settings | {"items": status.bandit.items},
+            items=status.bandit.items,
+            **{key: value for key, value in status.settings.items() if key != "items"},
             decisions=status.progress.decisions,
             pending=status.pending,
             learnt=status.progress.learnt,

@@ -75,7 +75,10 @@ async def _serve(db: str | Path, listener: socket.socket, tokens: Tokens, with_d
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         if with_demo:
-            stack.callback(asyncio.create_task(demo.run(engine)).cancel)
+            stack.callback((playing := asyncio.create_task(demo.run(engine))).cancel)
+            while not await engine.names():  # the first look at the dashboard must find it
+                if (await asyncio.wait([playing], timeout=0.01))[0]:
+                    playing.result()
         listener.listen()
         host, port = listener.getsockname()[:2]
         address = f"[{host}]" if ":" in host else host

@@ -9,19 +9,20 @@ from slatebandit.learners.algorithms import ALGORITHMS
 
 _RULES: list[dict[str, Any]] = [{}, {"exclude": [0]}, {"eligible": range(6), "pinned": {0: 1}}]
 _CONTEXTS = [None, {"place": "north", "age": 31, "taste": [0.5, -0.5]}]
+_ITEMS = 100  # enough that one edit mends a plan, and many lay it out anew
 _ROUNDS = 40  # past the first renewals of a plan
 
 
 def _bandits() -> Iterator[SlateBandit]:
     """Yield a small bandit of each kind that has kernels of its own."""
-    yield SlateBandit(8, 3, ordered=False, algorithm="comband", seed=0)
+    yield SlateBandit(_ITEMS, 3, ordered=False, algorithm="comband", seed=0)
     live = [name for name in ALGORITHMS if name != "comband"]
     for name, ordered, quotas in product(live, [True, False], [None, {"a": 1}]):
         groups = {0: "a", 2: "a"}
         yield SlateBandit(
-            8, 3, ordered=ordered, algorithm=name, groups=groups, quotas=quotas, seed=0
+            _ITEMS, 3, ordered=ordered, algorithm=name, groups=groups, quotas=quotas, seed=0
         )
-    yield SlateBandit({item: {"size": item} for item in range(8)}, 3, seed=0)
+    yield SlateBandit({item: {"size": item} for item in range(_ITEMS)}, 3, seed=0)
 
 
 def warm_up() -> None:
@@ -39,8 +40,8 @@ def warm_up() -> None:
         if name == "auto":
             bandit.estimates()
         if not totals:
-            bandit.add([8])
-            bandit.remove([3])
+            bandit.add([_ITEMS])
+            bandit.remove(range(_ITEMS // 2))
         SlateBandit.restore(*bandit.snapshot()).choose()
     _follow_contexts()
 
