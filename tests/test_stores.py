@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from ledgers import Clock, in_a_loop, serving
 
-from slatebandit.service.engine import _connect
+from slatebandit.service.engine import Engine, _connect
 from slatebandit.service.errors import StoreUnavailable
 from slatebandit.service.store import PAGE, PAGE_BYTES, VERSION
 
@@ -112,3 +112,27 @@ async def test_a_backup_taken_while_serving_holds_all_that_was_acknowledged(tmp_
             reader.execute("VACUUM INTO ?", [str(tmp_path / "backup")])
     async with serving(tmp_path / "backup", Clock()) as engine:
         assert await engine.reward("news", slate.id, [1, 0, 0]) == "repeated"
+
+
+@in_a_loop
+async def test_a_dump_taken_while_serving_holds_all_that_was_acknowledged(cluster, postgres):
+    async with serving(postgres, Clock()) as engine:
+        (slate,) = await engine.choose("news")
+        await engine.reward("news", slate.id, [1, 0, 0])
+        schema = postgres.rpartition("%3D")[2]
+        cluster.run("pg_dump", "--format=custom", "--file=dump", f"--schema={schema}")
+    cluster.run("psql", f"--command=DROP SCHEMA {schema} CASCADE")
+    cluster.run("pg_restore", "--dbname=postgres", "dump")
+    async with serving(postgres, Clock()) as engine:
+        assert await engine.reward("news", slate.id, [1, 0, 0]) == "repeated"
+
+
+@in_a_loop
+async def test_a_damaged_snapshot_is_named(db):
+    async with serving(db, Clock()):
+        pass
+    with closing(_connect(db)) as store:
+        key = store.places()["news"].key
+        store.save(key, 1, 1, store.load(key)[3][:-9])
+    with pytest.raises(ValueError, match="snapshot of 'news' is damaged"):
+        await Engine.open(db)

@@ -315,6 +315,33 @@ def test_each_kind_of_file_names_the_call_that_loads_it(tmp_path):
         SlateBandit.load(tmp_path / "window")
 
 
+def test_every_slate_of_overlapping_batches_is_found_until_its_batch_closes():
+    shop, sizes = make(), [1, window.PAGE - 2, 2, 0, 3 * window.PAGE, 1]
+    batches = [shop.bandit.choose_many(size) for size in sizes]
+    for now, slates in enumerate(reversed(batches)):
+        shop.open(slates, now)
+    assert len(shop.close(11)) == sum(sizes[-2:])
+    answers = [shop.reward(slate.id, [1, 0, 0], 11) for slates in batches for slate in slates]
+    assert answers == ["accepted"] * sum(sizes[:-2]) + ["late"] * sum(sizes[-2:])
+    shop.close(20)
+    assert (shop._pages, shop._held) == ({}, {})
+
+
+def test_a_staged_window_changes_only_when_told_and_then_as_a_plain_one():
+    staged, plain, held = window.StagedWindow(make().bandit, 10), make(), {}
+    slates = plain.choose_many(5, now=0)
+    assert [*staged.draw(0, 2, None), *staged.draw(2, 3, None)] == list(slates)
+    assert staged.check(slates[1].id, [1, 0, 0], 1, held) == "unknown"
+    staged.admit(staged.draw(0, 5, None), slates.stream, slates.first, 0)
+    for sent in ([1, 0, None], [1, 0, None], [0, 1, None]):
+        assert staged.check(slates[1].id, sent, 1, held) == plain.reward(slates[1].id, sent, 1)
+    assert (staged.due(9, 99), [rewards for _, rewards in staged.due(10, 1)]) == ([], [{}])
+    staged.keep(held)
+    assert [rewards for _, rewards in staged.due(10, 1)] == [held]
+    assert staged.settle(1) == plain.close(10)
+    assert staged.draw(0, 1, None)[0] == plain.choose(now=10)
+
+
 @pytest.fixture
 def busy_threads():
     interval = sys.getswitchinterval()

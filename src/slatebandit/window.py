@@ -71,9 +71,7 @@ class Batch(msgspec.Struct, order=True):
     first: int
     stop: int
     slates: Run
-
-    def pages(self) -> range:
-        return range(self.first // PAGE, (self.stop - 1) // PAGE + 1)
+    pages: range  # of the index
 
 
 def as_learnt(held: tuple[float, ...]) -> list[float | None]:
@@ -236,11 +234,12 @@ class Window:
     def _hold(self, slates: Run, stream: str, first: int, closes: float) -> None:
         if not (count := len(slates)):
             return
-        batch = Batch(closes, self._turns, stream, first, first + count, slates)
+        pages = range(first // PAGE, (first + count - 1) // PAGE + 1)
+        batch = Batch(closes, self._turns, stream, first, first + count, slates, pages)
         self._turns += 1
         self._pending += count
         heappush(self._queue, batch)
-        for page in batch.pages():
+        for page in batch.pages:
             self._pages.setdefault((stream, page), []).append(batch)
         if (ahead := batch.stop - self._bandit._stream.drawn) > 0:
             self._bandit._stream.skip(ahead)  # or a seeded bandit would draw them again
@@ -315,7 +314,7 @@ class Window:
         """Learn the batch that closes first, and add its rounds to `closed`."""
         batch, heard, learn = heappop(self._queue), self._held, self._bandit.learn
         self._pending -= batch.stop - batch.first
-        for page in batch.pages():
+        for page in batch.pages:
             (batches := self._pages[batch.stream, page]).remove(batch)
             if not batches:
                 del self._pages[batch.stream, page]

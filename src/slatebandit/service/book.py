@@ -75,9 +75,11 @@ class Book:
         return cls(secrets.randbits(63), settings, bandit, Progress(now), 0)
 
     @classmethod
-    def restore(cls, key: int, settings: bytes, head: int, snapshot: bytes) -> Self:
+    def restore(cls, name: str, key: int, settings: bytes, head: int, snapshot: bytes) -> Self:
         """Return the book of a snapshot. It lacks its pending rounds until `reopen`."""
-        header, arrays = storage.read(BytesIO(snapshot))
+        file = BytesIO(snapshot)
+        file.name = f"the snapshot of {name!r}"  # for the message, if it is damaged
+        header, arrays = storage.read(file)
         bandit = SlateBandit.restore(header["bandit"], arrays)
         bandit.reseed()
         progress = msgspec.convert(header["progress"], Progress)

@@ -6,7 +6,6 @@ only then applies them and answers.
 """
 
 import asyncio
-import copy
 import logging
 import math
 import os
@@ -82,6 +81,9 @@ class Engine:
         failure: Why the store last failed, or None if it has worked since.
         waiting: How many slates and other requests wait for the next commit.
     """
+
+    _timer: asyncio.TimerHandle
+    _committer: asyncio.Task[None]
 
     def __init__(
         self, store: Store, thread: ThreadPoolExecutor, clock: Callable[[], float]
@@ -175,8 +177,8 @@ class Engine:
     async def status(self, name: str) -> Status:
         """Return a bandit as it is now or, while the store fails, as it last was."""
         book = await self._current(name)
-        progress, window = copy.deepcopy(book.progress), book.window
-        return Status(name, book.settings, window.pending, progress, window.bandit)
+        progress = msgspec.convert(msgspec.to_builtins(book.progress), Progress)  # a quick copy
+        return Status(name, book.settings, book.window.pending, progress, book.window.bandit)
 
     async def names(self) -> list[str]:
         """Return the bandits' names in order: while the store fails, those last known."""
@@ -205,7 +207,7 @@ class Engine:
         """Delete a bandit, with its model and all of its rounds."""
         async with self._turn:
             self._books.pop(name, None)
-            if not (NAME.fullmatch(name) and await self._call(self._store.delete, name)):
+            if NAME.fullmatch(name) is None or not await self._call(self._store.delete, name):
                 raise UnknownBandit(name)
 
     async def prune(self, name: str, before: float) -> int:
@@ -366,7 +368,7 @@ class Engine:
         self._books.pop(name, None)
         if saved := await self._call(self._store.load, place.key):
             settings, head, first, state = saved
-            book, entries = Book.restore(place.key, settings, head, state), []
+            book, entries = Book.restore(name, place.key, settings, head, state), []
             needed = head + 1 - first
             while rows := await self._call(self._store.read, place.key, first, head):
                 entries += [(number, decode_entry(entry)) for number, entry in rows]
