@@ -55,6 +55,16 @@ def advantage(change: float, chance: float, reward: float) -> float:
 
 
 @vector_kernel
+def waiting(priors: Priors, item_group: int, context_group: int) -> bool:
+    """Say whether this is a feature's effect on all items, and none on single items is known yet.
+
+    While one item is shown the two look alike, and only the second leads to trying others.
+    """
+    chosen = priors.chosen[COMMON, context_group] + priors.chosen[OWN, context_group]
+    return item_group == COMMON and context_group < COMMON and chosen == 0
+
+
+@vector_kernel
 def judge(
     priors: Priors,
     item_group: int,

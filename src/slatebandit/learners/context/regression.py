@@ -32,6 +32,7 @@ from slatebandit.learners.context.priors import (
     Priors,
     judge,
     new_priors,
+    waiting,
 )
 from slatebandit.learners.context.terms import (
     COMMON,
@@ -313,7 +314,8 @@ def _observe(
         stop, (first, end) = _group_end(item, start), _crossings(item[start].group, len(context))
         while first < end and (stop > start + 1 or item[start].value != 0):
             last = _group_end(context, first)
-            _update(state, item[start:stop], context[first:last], slack[first:last], heard)
+            if not waiting(state.priors, item[start].group, context[first].group):
+                _update(state, item[start:stop], context[first:last], slack[first:last], heard)
             first = last
         start = stop
     return chance
