@@ -26,7 +26,10 @@ class Audience:
         table = read_popularity(None)
         world = World(table, SLOTS, ordered=True, periods=len(table.periods), rounds=1)
         self.items, self._attention = table.items, world.attention
-        tastes = [dict(zip(table.items, rates, strict=True)) for rates in world.rates.tolist()]
+        # Every period's best slate earns the same, so a dip in the curve is the bandit's own.
+        best = np.take_along_axis(world.rates, world.best_slates, axis=1) @ world.attention
+        level = world.rates * (best.mean() / best)[:, None]
+        tastes = [dict(zip(table.items, rates, strict=True)) for rates in level.tolist()]
         self._tastes = cycle(t for t in tastes + tastes[::-1] for _ in range(VISITS_A_PERIOD))
         self._rng = np.random.default_rng(SEED)
 
