@@ -15,7 +15,10 @@ parameters = { name = "front" }
 include-method = "DELETE"
 parameters = { name = "spare" }
 """
-CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,"
+    "content_type_conformance,response_schema_conformance"
+)
 
 
 def test_schemathesis_finds_no_500_and_no_answer_that_the_document_lacks(tmp_path):

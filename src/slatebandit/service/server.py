@@ -45,6 +45,7 @@ def run(db: str | Path, host: str, port: int, tokens: Tokens, with_demo: bool) -
     with _bind(host, port) as listener, asyncio.Runner(loop_factory=loop) as runner:
         warm_up()
         gc.freeze()  # or each full collection would walk all of Numba, and stall the requests
+        gc.set_threshold(20_000)  # above what the requests under way hold, none of it garbage
         runner.run(_serve(db, listener, tokens, with_demo))
 
 
