@@ -1,23 +1,18 @@
-"""Quality, speed and memory on a live page, as Markdown tables.
+"""Quality and memory on a live page, as Markdown tables.
 
-    python benchmarks/live.py PATH/arena.py [--parts rules churn speed memory storage] [--seeds 2]
-
-Times are the process's own, except for saving and loading, which wait for the disk.
+python benchmarks/live.py PATH/arena.py [--parts rules churn memory storage] [--seeds 2]
 """
 
 import argparse
 import resource
 import tempfile
 from functools import partial
-from itertools import count, cycle
 from pathlib import Path
 from statistics import fmean
 from time import perf_counter
-from time import process_time as clock
 
 import numpy as np
 from arena_path import load_arena
-from speed import peer_speed
 
 from slatebandit import SlateBandit, Window
 
@@ -162,75 +157,6 @@ def churn(arena, seeds):
         ]
 
 
-def microseconds(step, seconds=0.5):
-    """Return the time of one call, after as long again to settle."""
-    step()
-    for _ in range(2):
-        start, calls = clock(), 0
-        while (spent := clock() - start) < seconds:
-            for _ in range(200):
-                step()
-            calls += 200
-    return 1e6 * spent / calls
-
-
-def timings(rates, algorithm, ordered, rng):
-    """Yield each kind of round with its time, which includes simulating its clicks."""
-    items, listed = len(rates), rates.tolist()
-    bandit = SlateBandit(items, SLOTS, ordered=ordered, algorithm=algorithm, seed=0)
-    for _ in range(200):
-        slates = bandit.choose_many(1000)
-        bandit.learn(slates, rng.random(slates.items.shape) < rates[slates.items])
-    favourites = np.atleast_2d(bandit.probabilities()).sum(axis=0).argsort()[-40:]
-    luck = cycle(rng.random(100_003).tolist())
-
-    def play(requests):
-        slate = bandit.choose(**next(requests))
-        bandit.learn(slate, [next(luck) < listed[item] for item in slate.items])
-
-    def some(pool, size):
-        return rng.choice(pool, size, replace=False).tolist()
-
-    for name, request in {
-        "plain": dict,
-        "20 of the 40 favourites excluded": lambda: {"exclude": some(favourites, 20)},
-        "one pinned": lambda: {"pinned": {0: some(items, 1)[0]}},
-        "200 eligible, or half": lambda: {"eligible": some(items, min(200, items // 2))},
-    }.items():
-        yield name, microseconds(partial(play, cycle([request() for _ in range(1000)])))
-
-    window, ticks = Window(bandit, 1000), count(0.0)
-
-    def gather():
-        slate = window.choose(now=(now := next(ticks)))
-        if clicks := {item: 1 for item in slate.items if next(luck) < listed[item]}:
-            window.reward(slate.id, clicks, now)
-
-    yield "through a `Window`", microseconds(gather)
-    ids, silence = count(items), [0] * SLOTS
-
-    def replace():
-        bandit.add([new := next(ids)])
-        bandit.remove([new - items])
-        bandit.learn(bandit.choose(), silence)
-
-    yield "`add`, `remove` and a plain round", microseconds(replace)
-
-
-def speed(arena, seeds):
-    rng, table = np.random.default_rng(0), {}
-    for items in (100, 1_000, 100_000):
-        rates = arena.stationary(rng, items, periods=1)[0]
-        peer = 1e6 / peer_speed(arena, rates, SLOTS, rng)
-        table.setdefault("Thompson, plain", []).append(f"{peer:,.1f}")
-        for algorithm in ("auto", "mw"):
-            both = [dict(timings(rates, algorithm, ordered, rng)) for ordered in (False, True)]
-            for name in both[0]:
-                cell = " / ".join(f"{times[name]:,.1f}" for times in both)
-                table.setdefault(f"`{algorithm}`, {name}", []).append(cell)
-    return [[name, *cells] for name, cells in table.items()]
-
-
 def memory(arena, seeds):
     bandit = SlateBandit([f"story {n}" for n in range(-1000, 0)], SLOTS, seed=0)
 
@@ -272,7 +198,6 @@ PARTS = {
     "memory": (memory, ["Peak MB", "After a tenth", "Half", "All"]),  # first, as peaks never fall
     "rules": (rules, ["Missed clicks", *THOMPSON]),
     "churn": (churn, ["Missed clicks", *THOMPSON, "Told the prior", "Ratio"]),
-    "speed": (speed, ["µs a round, unordered / ordered", "K = 100", "1,000", "100,000"]),
     "storage": (storage, ["`auto`, ordered, 5 slots", "File", "`save`", "`load`"]),
 }
 

@@ -8,6 +8,7 @@ apart and taken off. Times are the process's own, so other work on the machine m
 
 import argparse
 from pathlib import Path
+from time import perf_counter
 from time import process_time as clock
 
 import numpy as np
@@ -69,12 +70,29 @@ def our_speeds(algorithm, ordered, batched, rates, slots, rng):
     ]
 
 
+def slowest(rates, slots, rng):
+    """Return the µs of the slowest round in a thousand, ordered under "auto", by the wall clock."""
+    bandit, times = SlateBandit(len(rates), slots, seed=0), []
+    for luck in rng.random((ROUNDS // 4, slots)):
+        start = perf_counter()
+        slate = bandit.choose()
+        middle = perf_counter()
+        clicks = (luck < rates[list(slate.items)]).tolist()
+        again = perf_counter()
+        bandit.learn(slate, clicks)
+        times.append(middle - start + perf_counter() - again)
+    return 1e6 * np.quantile(times, 0.999), 1e6 * max(times)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arena", type=Path)
     parser.add_argument("--algorithm", nargs="+", default=["auto", "mw"])
     arguments = parser.parse_args()
     arena, rng, table = load_arena(arguments.arena), np.random.default_rng(0), {}
+    for algorithm in arguments.algorithm:  # so that compiling is not timed
+        bandit = SlateBandit(10, 3, algorithm=algorithm)
+        bandit.learn(bandit.choose(), [1, 0, 0])
     for items, slots in SIZES:
         rates = arena.stationary(rng, items, periods=1)[0]
         peer = peer_speed(arena, rates, slots, rng)
@@ -86,6 +104,8 @@ def main():
                     name = f"`{algorithm}`, {'ordered' if ordered else 'unordered'}"
                     cell = f"{later / peer:,.1f}× ({first / peer:,.1f}×)"
                     table.setdefault(name + ", batches" * batched, []).append(cell)
+        cell = "{:,.0f} ({:,.0f})".format(*slowest(rates, slots, rng))
+        table.setdefault("`auto`, slowest round in 1,000 (of all), µs", []).append(cell)
     print("| K, s |", " | ".join(f"{items:,}, {slots}" for items, slots in SIZES), "|")
     print("|---" + "|--:" * len(SIZES) + "|")
     for name, cells in table.items():
