@@ -168,6 +168,7 @@ def encode(name: str, value: object, *, lenient: bool = False) -> bytes:
         elif not isinstance(value, Mapping):
             return b""
     parts = []
+    entry: Any
     for key, entry in value.items():
         try:
             kind = type(entry)

@@ -1,7 +1,7 @@
 """From packed features to the terms of a linear model, scaled by a census of those seen so far."""
 
 from math import asinh, floor, log, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,6 +86,8 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
     A set has length 1, with rare members weighted up; a vector has length 1 on average. A number
     gives a slope, a bin and, if it is whole, a category: the priors find out which of them matter.
     """
+    field: Any  # these two are NumPy's integers, which kernels take as plain ones
+    member: Any
     counts, size, start = census.counts, 0, 0
     counts[0] += admit
     while start < len(records):
