@@ -15,8 +15,9 @@ def serve(
 ) -> None:
     """Serve bandits over HTTP, with a dashboard.
 
-    SLATEBANDIT_TOKEN sets a token that every request must then carry, and SLATEBANDIT_CLIENT_TOKEN
-    one that can only choose and reward. With _FILE added to its name, either names a file.
+    SLATEBANDIT_TOKEN sets a token that requests must then carry, and
+    SLATEBANDIT_CLIENT_TOKEN one that can only choose and reward. With _FILE
+    added to its name, either variable names a file that holds the token.
 
     Parameters
     ----------

@@ -13,9 +13,9 @@ from slatebandit.learners.paper import MW
 from slatebandit.learners.share import MWShare
 from slatebandit.service.guards import Refusal
 
-MOST_ITEMS = 1_000_000
+MOST_ITEMS = 250_000
 MOST_SLOTS = 256
-MOST_PAIRS = 10_000_000  # slots × items of an ordered bandit
+MOST_PAIRS = 5_000_000  # slots × items of an ordered bandit
 MOST_BATCH = 10_000
 MOST_BANDITS = 1_000
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
