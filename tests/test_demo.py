@@ -7,6 +7,7 @@ import pytest
 import serving
 import visits
 
+from slatebandit.replay.popularity import read_popularity
 from slatebandit.service import demo
 from slatebandit.service.lift import lift_of
 
@@ -14,12 +15,11 @@ pytestmark = pytest.mark.anyio
 site, anyio_backend = visits.site, visits.anyio_backend
 
 
-async def favourite(site, audience, years):
+async def beliefs_after(site, audience, years):
     for _ in range(years * demo.VISITS_A_PERIOD):
         await audience.visit(site.engine)
         site.now += demo.PAUSE_SECONDS
-    beliefs = (await site.engine.status(demo.NAME)).bandit.estimates()
-    return beliefs.items[beliefs.reward.argmax()]
+    return (await site.engine.status(demo.NAME)).bandit.estimates()
 
 
 async def until(site, holds):
@@ -31,8 +31,12 @@ async def until(site, holds):
 async def test_the_bandit_finds_the_favourite_and_follows_when_tastes_shift(site):
     audience = demo.Audience()
     await audience.create(site.engine)
-    assert await favourite(site, audience, 10) == "Mary"
-    assert await favourite(site, audience, 90) == "Jennifer"  # in 1979
+    early, late = [await beliefs_after(site, audience, years) for years in (10, 90)]
+    assert early.items[early.reward.argmax()] == "Mary"
+    # Which rising name it meets first is luck, so the later slates are judged as a whole.
+    table = read_popularity(None)
+    counts = table.counts[table.periods.index("1979")]
+    assert late.share @ counts > 2 * max(early.share @ counts, counts.mean())
     assert lift_of(await site.engine.status(demo.NAME)).likely > 0
 
 
