@@ -1,5 +1,7 @@
 # Every target sets up what it needs in .venv. Another interpreter: make test PYTHON=python3.13
 PYTHON ?= python3
+# How many more processes share the tests: make test WORKERS=2
+WORKERS ?= 0
 BIN := .venv/bin
 
 .PHONY: demo serve test lint picture bounds
@@ -11,7 +13,7 @@ serve: .venv/installed
 	$(BIN)/slatebandit serve --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest -rfEs --numprocesses=$(WORKERS) --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
