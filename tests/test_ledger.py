@@ -340,3 +340,18 @@ async def test_a_replica_that_slept_through_a_pruning_or_a_deletion_loads_again(
             await one.delete("news")
             await one.create("news", {"items": ["only"], "slots": 1})
         assert (await two.choose("news"))[0].items == ("only",)
+
+
+@in_a_loop
+async def test_a_replica_follows_a_database_that_was_set_back(postgres, clock):
+    async with serving(postgres, clock) as engine:
+        (kept,), (lost,) = await engine.choose("news"), await engine.choose("news")
+        async with engine._turn:
+            await engine._call(
+                engine._store._run, "DELETE FROM slatebandit_ledger WHERE number > 1"
+            )
+            await engine._call(engine._store._run, "UPDATE slatebandit_bandits SET head = 1")
+        (new,) = await engine.choose("news")
+        clock.now += 10
+        assert set(await logged(engine)) == {kept.id, new.id}
+        assert await engine.reward("news", lost.id, [1, 1, 1]) == "unknown"

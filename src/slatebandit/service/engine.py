@@ -363,7 +363,9 @@ class Engine:
     async def _follow(self, name: str, place: Place, rows: Rows) -> None:
         """Bring a book up to a place in the ledger, given perhaps the first entries it lacks."""
         book = self._books.get(name)
-        if book and book.key == place.key and await self._replay(name, book, place.head, rows):
+        # A book is ahead of the ledger only if the database was set back to an earlier state.
+        behind = book is not None and book.key == place.key and book.head <= place.head
+        if book and behind and await self._replay(name, book, place.head, rows):
             return
         self._books.pop(name, None)
         if saved := await self._call(self._store.load, place.key):
