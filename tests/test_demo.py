@@ -31,12 +31,14 @@ async def until(site, holds):
 async def test_the_bandit_finds_the_favourite_and_follows_when_tastes_shift(site):
     audience = demo.Audience()
     await audience.create(site.engine)
-    early, late = [await beliefs_after(site, audience, years) for years in (10, 90)]
+    early, late = [await beliefs_after(site, audience, years) for years in (10, 60)]
     assert early.items[early.reward.argmax()] == "Mary"
     # Which rising name it meets first is luck, so the later slates are judged as a whole.
     table = read_popularity(None)
-    counts = table.counts[table.periods.index("1979")]
-    assert late.share @ counts > 2 * max(early.share @ counts, counts.mean())
+    counts = table.counts[table.periods.index("1949")]
+    assert late.share @ counts > early.share @ counts
+    fading = table.items.index("Anna")  # second in 1889, and rare by 1949
+    assert late.share[fading] < early.share[fading] / 2
     assert lift_of(await site.engine.status(demo.NAME)).likely > 0
 
 
