@@ -11,6 +11,7 @@ import msgspec
 
 from slatebandit import storage
 from slatebandit.bandit import SlateBandit
+from slatebandit.learners.algorithms import ALGORITHMS
 from slatebandit.service.entries import Change, Decisions, Entry, pack
 from slatebandit.service.progress import Progress
 from slatebandit.window import Answer, Held, StagedWindow
@@ -70,7 +71,10 @@ class Book:
     @classmethod
     def new(cls, settings: dict[str, Any], now: float) -> Self:
         """Return the book of a new bandit, given `complete` settings."""
-        bandit = SlateBandit(**{k: v for k, v in settings.items() if k != "window_seconds"})
+        arguments = {name: value for name, value in settings.items() if name != "window_seconds"}
+        if isinstance(chosen := settings["algorithm"], dict):
+            arguments["algorithm"] = msgspec.convert(chosen, ALGORITHMS[chosen["name"]])
+        bandit = SlateBandit(**arguments)
         bandit._stream.name = secrets.token_hex(8)  # a seed repeats the draws, never the ids
         return cls(secrets.randbits(63), settings, bandit, Progress(now), 0)
 

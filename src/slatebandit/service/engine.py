@@ -201,7 +201,7 @@ class Engine:
             return []
 
         await read(book.head, book.head)  # to fail now rather than in mid-stream
-        return as_csv(read, book.head, book.settings["algorithm"] == "comband")
+        return as_csv(read, book.head, book.window.bandit.algorithm.name == "comband")
 
     async def delete(self, name: str) -> None:
         """Delete a bandit, with its model and all of its rounds."""
