@@ -94,7 +94,7 @@ def test_no_propensity_is_0(ordered):
 def test_the_bound_grows_like_a_square_root_and_is_never_above_the_worst_case():
     problem = Problem(100, 5, False, 0, 0, 1)
     far, farther = (
-        guard.bound(problem, guard.Terms(0.1, 5, 0.01), 0, 4**power, 30) for power in (20, 21)
+        guard.bound(problem, guard.Dials(0.1, 5, 0.01), 0, 4**power, 30) for power in (20, 21)
     )
     assert farther / far == pytest.approx(2, rel=0.01)
     assert SlateBandit(100, 5).regret_bound(1000) == 5000

@@ -9,7 +9,7 @@ from slatebandit.geometry.plan import marginals
 from slatebandit.learners import guard as guards
 from slatebandit.learners.problem import Problem
 
-TERMS = guards.Terms(mixing=0.1, leap=5, doubt=0.02)
+DIALS = guards.Dials(mixing=0.1, leap=5, doubt=0.02)
 sizes = pytest.mark.parametrize(("items", "slots"), [(1, 1), (5, 1), (4, 4), (9, 3), (40, 6)])
 kinds = pytest.mark.parametrize("ordered", [False, True])
 
@@ -19,7 +19,7 @@ kinds = pytest.mark.parametrize("ordered", [False, True])
 def test_its_weights_are_the_projection_of_the_prior_times_exp_gains(items, slots, ordered):
     problem, rng = Problem(items, slots, ordered, 0, 0, 1), np.random.default_rng(0)
     trust, eta = np.array([0.9, 0.1]), 1.0
-    guard = guards.new_guard(problem, TERMS, trust)
+    guard = guards.new_guard(problem, DIALS, trust)
     gains, earned = np.zeros((problem.rows, items)), np.zeros(2)
     for step in range(120):
         slate = np.argsort(rng.random(items) - np.linspace(1, 0, items))[:slots]
@@ -31,10 +31,10 @@ def test_its_weights_are_the_projection_of_the_prior_times_exp_gains(items, slot
         eta *= 0.7 if step % 40 == 0 else 1
         guards.reweigh(guard, items, slots, eta, step % 40 == 0)
 
-        y = TERMS.doubt / gains.size * np.exp(eta * gains)
+        y = DIALS.doubt / gains.size * np.exp(eta * gains)
         q = project(y if ordered else y[0], slots).reshape(y.shape) / slots
         own = np.exp(-np.sum(q * np.log(np.maximum(q, 1e-300) / y)))
-        weights = np.append(own, (1 - TERMS.doubt) * trust * np.exp(eta * earned))
+        weights = np.append(own, (1 - DIALS.doubt) * trust * np.exp(eta * earned))
         np.testing.assert_allclose(marginals(guard.plan, items), slots * q, rtol=0, atol=1e-9)
         np.testing.assert_allclose(guard.weights, weights / weights.sum(), rtol=1e-7)
 
@@ -43,7 +43,7 @@ def test_its_weights_are_the_projection_of_the_prior_times_exp_gains(items, slot
 @kinds
 def test_gains_far_beyond_the_range_of_floats_give_the_best_slate(items, slots, ordered):
     problem, rng = Problem(items, slots, ordered, 0, 0, 1), np.random.default_rng(1)
-    guard = guards.new_guard(problem, TERMS, np.ones(1))
+    guard = guards.new_guard(problem, DIALS, np.ones(1))
     for _ in range(3):
         guard.gains[:items] += rng.uniform(0, 1e5, (items, problem.rows))
         guards.reweigh(guard, items, slots, 1.0, True)

@@ -54,7 +54,7 @@ class Auto(Settings, frozen=True, kw_only=True, tag="auto"):
 
     def learner(self, problem: Problem, horizon: int | None) -> "Guarded":
         """Return a fresh learner, which needs no horizon."""
-        return Guarded(problem, guarding.Terms(self.mixing, self.leap, self.doubt))
+        return Guarded(problem, guarding.Dials(self.mixing, self.leap, self.doubt))
 
 
 class Beliefs(NamedTuple):
@@ -84,20 +84,20 @@ class Guarded:
     )
     forgiving, totals, plain_advisers = True, False, 2
 
-    def __init__(self, problem: Problem, terms: guarding.Terms) -> None:
-        self.problem, self.terms, self.advisers = problem, terms, MEMBERS + 1 + problem.policies
+    def __init__(self, problem: Problem, dials: guarding.Dials) -> None:
+        self.problem, self.dials, self.advisers = problem, dials, MEMBERS + 1 + problem.policies
         room, slots, policies = max(problem.items, problem.room), problem.slots, problem.policies
         self.blend = blending.new_blend(policies)
         members = self.blend.weights[:PLAN]
         trust = np.append(1 - SINGLY, SINGLY * members / members.sum())
-        self.guard = guarding.new_guard(problem, terms, trust)
+        self.guard = guarding.new_guard(problem, dials, trust)
         self.personal: ContextModel | None = None
         self.described = False  # whether any item has features
         self._tables: tuple[Floats, Floats, Floats] | None = None
         self.forecaster = forecasting.new_forecaster(room, slots, ordered=problem.ordered)
         self.lineup = lining.new_lineup(new_tree(1, room), slots, self._new_seating())
         self.rounds = self.planned = self.patience = 0
-        self.gamma, self.eta = guarding.rates(problem, terms, 0)
+        self.gamma, self.eta = guarding.rates(problem, dials, 0)
         self.wear = 0.0  # from edits since the last renewal; at 1 the whole line is made afresh
         self._no_pins = np.full(slots, OPEN)
         self._replan(afresh=True)
@@ -193,7 +193,7 @@ class Guarded:
             self.planned = self.rounds
             self._renew()
             before = self.eta
-            self.gamma, self.eta = guarding.rates(problem, self.terms, self.rounds)
+            self.gamma, self.eta = guarding.rates(problem, self.dials, self.rounds)
             blending.remix(self.blend, self.rounds)
             self._replan(afresh=self.eta != before)
         wait = min(GROWTH * self.planned, longest_wait(problem.items, problem.slots))
@@ -259,7 +259,7 @@ class Guarded:
         delay += int(longest_wait(problem.items, problem.slots))
         least = self.guard.prior[BLEND:].min()
         return (problem.high - problem.low) * guarding.bound(
-            problem, self.terms, least, rounds, delay
+            problem, self.dials, least, rounds, delay
         )
 
     def _new_seating(self) -> lining.Seating:

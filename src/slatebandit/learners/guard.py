@@ -24,7 +24,7 @@ DRIFT = 20.0
 CEILING, BASEMENT = 2 * DRIFT, -4 * DRIFT
 
 
-class Terms(NamedTuple):
+class Dials(NamedTuple):
     """b, c and ε, as `Auto` describes them."""
 
     mixing: float
@@ -47,10 +47,10 @@ class Guard(NamedTuple):
     among: Floats  # the policies' weights among themselves
 
 
-def new_guard(problem: Problem, terms: Terms, trust: Floats) -> Guard:
+def new_guard(problem: Problem, dials: Dials, trust: Floats) -> Guard:
     """Return a guard that shares its prior on policies by `trust`; `reweigh` it before use."""
     plan = new_plan(np.ones((problem.rows, problem.items)), problem.slots, problem.room)
-    room, prior = len(plan.tree) // 2, np.append(terms.doubt, (1 - terms.doubt) * trust)
+    room, prior = len(plan.tree) // 2, np.append(dials.doubt, (1 - dials.doubt) * trust)
     gains, stale = np.zeros((room, problem.rows)), np.zeros(room, np.bool_)
     shifts, earned = np.log(plan.scale), 0 * prior
     earned[0] = shifts[0]  # ln(s/d): the prior is spread over the coordinates
@@ -60,22 +60,22 @@ def new_guard(problem: Problem, terms: Terms, trust: Floats) -> Guard:
     )
 
 
-def rates(problem: Problem, terms: Terms, rounds: int) -> tuple[float, float]:
+def rates(problem: Problem, dials: Dials, rounds: int) -> tuple[float, float]:
     """Return γ and η once `rounds` have been learnt."""
     n = 1 << (rounds + 1).bit_length() - 1
-    gamma = min(0.5, terms.mixing * math.sqrt(problem.items / (problem.slots * n)))
-    return gamma, terms.leap * problem.slots * gamma / problem.coordinates
+    gamma = min(0.5, dials.mixing * math.sqrt(problem.items / (problem.slots * n)))
+    return gamma, dials.leap * problem.slots * gamma / problem.coordinates
 
 
-def bound(problem: Problem, terms: Terms, least_prior: float, rounds: int, delay: int) -> float:
+def bound(problem: Problem, dials: Dials, least_prior: float, rounds: int, delay: int) -> float:
     """Bound the expected regret, for rewards in [0, 1] that reach the plan within `delay`."""
-    d, slots, h = problem.coordinates, problem.slots, math.expm1(terms.leap) / terms.leap
+    d, slots, h = problem.coordinates, problem.slots, math.expm1(dials.leap) / dials.leap
     starts = [1 << stage for stage in range(rounds.bit_length())]
-    mixing = sum(rates(problem, terms, n - 1)[0] * min(n, rounds + 1 - n) for n in starts)
-    divergence = max(math.log(d / (slots * terms.doubt)), -least_prior)
-    waiting = slots * (delay - 1) * math.sqrt(terms.leap * h / (2 * d))
+    mixing = sum(rates(problem, dials, n - 1)[0] * min(n, rounds + 1 - n) for n in starts)
+    divergence = max(math.log(d / (slots * dials.doubt)), -least_prior)
+    waiting = slots * (delay - 1) * math.sqrt(dials.leap * h / (2 * d))
     price = (1 + waiting) * mixing + (delay - 1) * math.log2(rounds)
-    return slots * (divergence / rates(problem, terms, rounds - 1)[1] + h * price)
+    return slots * (divergence / rates(problem, dials, rounds - 1)[1] + h * price)
 
 
 @kernel
