@@ -131,6 +131,7 @@ def test_a_bad_reward_is_refused_by_name_and_leaves_no_trace(http, rewards, caus
         (b'{"exclude": "mars"}', 422, "$.exclude"),
         (b'{"exclude": ["mars", "opera", "rates"]}', 422, "1 items are left"),
         (b'{"pinned": {"0": "mars", "1": "mars"}}', 422, "pinned twice"),
+        (b'{"pinned": ["mars"]}', 422, '{"0": "mars"}'),
         (b'{"context": {"a": 1e308}}', 422, "'a'"),
         (b'{"context": {"a": {"b": 1}}}', 422, "flatten"),
         (b'{"context": {"a": "\\u0000"}}', 422, "NUL"),
@@ -199,9 +200,19 @@ def test_bandits_and_catalogues_stop_at_their_limits(http, monkeypatch):
     ok(http.post(f"{url}/items", json={"add": [1, 2], "remove": ["mars"]}))
 
 
+def test_clicks_may_come_as_booleans(http):
+    url = create(http)
+    a, b = (ok(http.post(f"{url}/choose")) for _ in range(2))
+    ok(http.post(f"{url}/rewards", json={"id": a["id"], "rewards": [True, False]}))
+    ok(http.post(f"{url}/rewards", json={"id": b["id"], "rewards": {b["items"][1]: True}}))
+    http.world.now += 601
+    assert counts(http, url) == [2, 0, 2, 2]
+
+
 def test_a_change_that_fails_halfway_changes_nothing(http):
     url = create(http)
     refused(http.post(f"{url}/items", json={"remove": ["mars"], "add": ["opera"]}), 422, "opera")
+    refused(http.post(f"{url}/items", json={"groups": {"mars": "a"}}), 422, "not in add")
     assert ok(http.get(url))["items"] == ITEMS
 
 
@@ -285,4 +296,5 @@ def test_the_manuals_curl_examples_run_and_print_what_it_says(http, tmp_path):
     )
     promised = re.findall(r"(?m)^# ([^…\n]*)$", script)
     assert promised
+    assert '"error"' not in printed
     assert [answer for answer in promised if answer not in printed] == []

@@ -17,7 +17,7 @@ from slatebandit.service.schema import MOST_BANDITS, MOST_ITEMS, MOST_PAIRS
 from slatebandit.window import Answer
 
 _MISSED = {
-    Answer.LATE: (410, "has closed, so its rewards are ignored; raise window_seconds if many are"),
+    Answer.LATE: (410, "has closed, so its rewards are ignored; send them within window_seconds"),
     Answer.UNKNOWN: (404, "is not one of this bandit's; send the id that choose gave"),
 }
 
@@ -112,6 +112,11 @@ class Api:
 
     async def change(self, name: str, body: schema.Change) -> schema.Done:
         """Remove items and then add others, all or none."""
+        for item in (body.groups or {}).keys() - map(str, body.add):
+            raise ValueError(
+                f"{item!r:.80} is in groups but not in add; to change an item's group, remove it "
+                "and add it again"
+            )
         async with self._growing:
             bandit = (await self._engine.status(name)).bandit
             count = len(bandit.items) + len(body.add) - len(body.remove)

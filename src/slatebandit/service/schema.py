@@ -91,8 +91,8 @@ class Report(Body):
 
     id: Text
     rewards: (
-        Annotated[list[float | None], Meta(max_length=MOST_SLOTS)]
-        | Annotated[dict[Text, float | None], Meta(max_length=MOST_SLOTS)]
+        Annotated[list[float | bool | None], Meta(max_length=MOST_SLOTS)]
+        | Annotated[dict[Text, float | bool | None], Meta(max_length=MOST_SLOTS)]
         | float
     )
 
@@ -231,4 +231,6 @@ def read(body: bytes, kind: type[Kind]) -> Kind:
 def _remedy(error: str, kind: Any) -> str:
     if "got `object` - at `$.context" in error:
         return 'flatten what is nested, as in {"user.age": 31}'
+    if "`$.pinned" in error:
+        return 'map each slot, from 0, to an item, as in {"0": "mars"}'
     return f"the fields are {', '.join(kind.__struct_fields__)}, as /openapi.json describes"
