@@ -99,7 +99,9 @@ def test_a_file_name_is_not_read_as_markup(replay):
 def test_bad_input_gets_one_line_before_anything_is_played(
     arguments, cause, capsys, folder, monkeypatch
 ):
-    monkeypatch.setattr("slatebandit.replay.comparison.play", lambda *_: pytest.fail("played"))
+    monkeypatch.setattr(
+        "slatebandit.replay.comparison.replay_once", lambda *_: pytest.fail("played")
+    )
     with pytest.raises(SystemExit, match="2"):
         main(["replay", *arguments.split()])
     out, err = capsys.readouterr()

@@ -177,3 +177,17 @@ SHARED = Scripted(0)
 def test_bad_input_is_refused_with_its_cause(make, rewards, settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         play(make, rewards, **settings)
+
+
+def test_a_class_that_takes_a_seed_serves_as_make():
+    class Stubborn:
+        def __init__(self, seed):
+            self.seed = seed
+
+        def choose(self):
+            return [0]
+
+        def learn(self, items, rewards):
+            pass
+
+    assert play(Stubborn, [[0, 1]] * 10, seeds=1).regret[0, -1] == 10

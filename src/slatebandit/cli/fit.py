@@ -55,6 +55,8 @@ def fit(
     read, listed = options.read(log), None if items is None else _catalogue(items)
     if start or out.exists():
         settings, arrays = storage.read(start or out)
+        if "window" in settings:
+            raise ValueError(f"{start or out} holds a Window; give a file from window.bandit.save")
         bandit, growing = SlateBandit.restore(settings, arrays), settings.get("growing", False)
         _check_same(bandit, start or out, slots=slots, reward_range=reward_range, ordered=ordered)
     else:

@@ -1,5 +1,6 @@
 """`play`: any learner against any rewards, over several seeds."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -92,7 +93,8 @@ def play(
     >>> curves.regret.shape, curves.best[0, -1].item()
     ((3, 100), 1000.0)
     """
-    if not callable(make) or isinstance(make, type):
+    first = next(iter(inspect.signature(make).parameters), "") if isinstance(make, type) else "seed"
+    if not callable(make) or first != "seed":
         raise TypeError(
             f"make must take a seed and give a fresh learner, not be {make!r:.80}; "
             "write lambda seed: SlateBandit(..., seed=seed)"

@@ -1,5 +1,6 @@
 """What is going wrong with a bandit, in plain words and with the remedy."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def alerts_of(status: Status, lift: Lift | None) -> Iterator[Alert]:
                 f"Send each click, with its slate's id, to POST /v1/bandits/{status.name}/rewards.",
             )
     else:
-        silent = sum(b.rounds for b in progress.buckets if b.start > progress.last_reward)
+        silent = progress.unrewarded - (progress.decisions - progress.learnt)  # and closed
         usual = progress.rewards["accepted"] / max(1, progress.decisions - silent)
         if silent * usual >= MISSED_REWARDS:
             yield Alert(
@@ -41,7 +42,7 @@ def alerts_of(status: Status, lift: Lift | None) -> Iterator[Alert]:
                 f"The last {silent:,} rounds had none, where about {silent * usual:,.0f} would be "
                 "usual, and each is learnt as 0. Check the code that sends them, and its token.",
             )
-    answers = progress.rewards
+    answers = defaultdict(float, progress.recent)
     sent = sum(answers.values())
     many = max(LEAST_LOST, LOST_SHARE * sent)
     if answers["late"] >= many:

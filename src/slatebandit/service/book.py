@@ -14,7 +14,7 @@ from slatebandit.bandit import SlateBandit
 from slatebandit.learners.algorithms import ALGORITHMS
 from slatebandit.service.entries import Change, Decisions, Entry, pack
 from slatebandit.service.progress import Progress
-from slatebandit.window import Answer, Held, StagedWindow
+from slatebandit.window import Held, StagedWindow
 
 WINDOW_SECONDS = 600.0
 REPLAY_SECONDS = 0.5  # of work that a restart may have to do again
@@ -120,13 +120,12 @@ class Book:
             self.pending_bytes -= len(decisions.rows)
             progress.learn(window.settle(1), time, window.bandit.reward_range)
         window.keep(entry.rewards)
-        for answer, count in entry.answers.items():
-            progress.rewards[answer] += count
-        if Answer.ACCEPTED in entry.answers:
-            progress.last_reward = entry.time
+        if entry.answers:
+            progress.answered(entry.answers, entry.time)
         if entry.decisions:
             self._open(self.head, entry.time, entry.decisions)
             progress.decisions += len(entry.decisions)
+            progress.unrewarded += len(entry.decisions)
             progress.last_decision = entry.time
         for change in entry.changes:
             edit(window.bandit, change)

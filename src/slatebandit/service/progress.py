@@ -8,6 +8,7 @@ from slatebandit.slate import Terms
 from slatebandit.window import Answer, Round
 
 MOST_BUCKETS = 240
+RECENT = 1000  # the rewards that `recent` mostly speaks of
 
 
 class Bucket(msgspec.Struct):
@@ -26,6 +27,8 @@ class Progress(msgspec.Struct):
         total_reward: Of the rounds learnt.
         slots_seen: Of the rounds learnt.
         rewards: How many rewards were "accepted", "repeated", "late" and "unknown".
+        recent: The same, with older ones counting less.
+        unrewarded: The decisions since a reward was last accepted.
         last_reward: When a reward was last accepted.
         buckets: Oldest first, without empty ones. Their length doubles as history grows.
         uniform: The evidence on uniform play, with rewards scaled to [0, 1]. It stays empty
@@ -40,11 +43,22 @@ class Progress(msgspec.Struct):
     rewards: dict[str, int] = msgspec.field(
         default_factory=lambda: {answer.value: 0 for answer in Answer}
     )
+    recent: dict[str, float] = {}
+    unrewarded: int = 0
     last_decision: float | None = None
     last_reward: float | None = None
     bucket_seconds: float = 1.0
     buckets: list[Bucket] = []
     uniform: Evidence = Evidence()
+
+    def answered(self, answers: dict[str, int], time: float) -> None:
+        """Count the answers that some rewards got."""
+        kept = (1 - 1 / RECENT) ** sum(answers.values())
+        for answer in self.rewards:
+            self.rewards[answer] += answers.get(answer, 0)
+            self.recent[answer] = kept * self.recent.get(answer, 0.0) + answers.get(answer, 0)
+        if Answer.ACCEPTED in answers:
+            self.last_reward, self.unrewarded = time, 0
 
     def learn(self, rounds: list[Round], drawn: float, limits: tuple[float, float]) -> None:
         """Count closed rounds that were drawn at one time."""
