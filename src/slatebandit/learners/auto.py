@@ -26,6 +26,7 @@ from slatebandit.learners.rounds import BLEND, FIXED, MEMBERS
 from slatebandit.learners.scope import Bans, Scope
 from slatebandit.learners.settings import Settings
 
+UNPROVED = 0.05  # scales the user's part of the next share: the guard drops a poor policy slowly
 SINGLY = 0.005  # the policies' own share of the guard's prior; the blend has the rest
 
 _apply_bans, _lift_bans = unchecked(playing.apply_bans), unchecked(playing.lift_bans)
@@ -88,7 +89,8 @@ class Guarded:
         self.problem, self.dials, self.advisers = problem, dials, MEMBERS + 1 + problem.policies
         room, slots, policies = max(problem.items, problem.room), problem.slots, problem.policies
         self.blend = blending.new_blend(policies)
-        members = self.blend.weights[:PLAN]
+        members = self.blend.weights[:PLAN].copy()
+        members[blending.THEIRS :] *= UNPROVED
         trust = np.append(1 - SINGLY, SINGLY * members / members.sum())
         self.guard = guarding.new_guard(problem, dials, trust)
         self.personal: ContextModel | None = None
@@ -146,10 +148,8 @@ class Guarded:
         forecast, own, rest = self._ruled(scope) if scope.ruled else self._unruled(scope)
         weights = self.guard.among if scope.ruled else self.guard.weights[BLEND:]
         personal = forecast
-        if features or self.described:
-            personal = self._rank(
-                scope, *self._model().appraise(features, scope.columns, self.forecaster)
-            )
+        if (features or self.described) and (model := self.personal) and model.informed:
+            personal = self._rank(scope, *model.appraise(features, scope.columns, self.forecaster))
         advice, table = (
             gathered([own, forecast, personal, *said], scope.slots, scope.shape),
             rest.copy(),
@@ -192,6 +192,9 @@ class Guarded:
             forecasting.note_lag(state, lag, self.rounds - self.planned)
             self.planned = self.rounds
             self._renew()
+            if self.personal:
+                self.personal.renew(state)
+                blending.favour(self.blend, self.personal.informed)
             before = self.eta
             self.gamma, self.eta = guarding.rates(problem, self.dials, self.rounds)
             blending.remix(self.blend, self.rounds)
