@@ -84,9 +84,8 @@ def test_the_estimate_of_every_item_is_unbiased(items, slots, spread):
     for vector, chance in zip(vectors, mixture(vectors, exponents, 0.1)[0], strict=True):
         row = np.flatnonzero((shown == vector).all(axis=1))[:1]
         learner.gains[:] = 0
-        learner.learn(
-            slates[row], chances[row], np.full((1, slots), vector @ rewards / slots), False
-        )
+        spread_total = np.full((1, slots), vector @ rewards / slots)
+        learner.learn(slates[row], chances[row], spread_total, False, (), 0)
         mean += chance * learner.gains
     assert mean == pytest.approx(rewards - 0.5, abs=1e-11)
 

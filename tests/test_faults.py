@@ -7,6 +7,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 
 from slatebandit import Slate, SlateBandit, receipts
@@ -227,3 +228,22 @@ def test_of_threads_that_race_to_learn_a_slate_just_one_succeeds():
     with ThreadPoolExecutor(4) as pool:
         successes = list(pool.map(lambda _: list(map(succeeds, slates)), range(4)))
     assert (np.sum(successes, axis=0) == 1).all()
+
+
+def test_asking_for_probabilities_in_a_context_changes_nothing(make):
+    asked, left = make(), make()
+    asked.probabilities({"hour": "night"})
+    assert asked.snapshot()[1].keys() == left.snapshot()[1].keys()
+    assert pay(asked, [3], batches=5).policy_weights() == pay(left, [3], batches=5).policy_weights()
+    assert asked.choose() == left.choose()
+
+
+def test_simulate_refuses_a_table_whose_labels_may_not_follow_the_items():
+    with pytest.raises(TypeError, match="labels may not follow"):
+        SlateBandit(["a", "b"], 1, algorithm="mw").simulate(pl.DataFrame({"b": [1], "a": [0]}))
+
+
+def test_was_learnt_asks_for_the_id_when_given_the_slate():
+    bandit = SlateBandit(4, 2, algorithm="mw")
+    with pytest.raises(TypeError, match=r"slate\.id"):
+        bandit.was_learnt(bandit.choose())

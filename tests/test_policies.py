@@ -84,3 +84,40 @@ def test_bad_scores_are_named(scores, cause):
 def test_a_policy_may_not_take_a_built_in_name():
     with pytest.raises(ValueError, match="built-in policy is named 'context'"):
         SlateBandit(3, 1, policies={"context": lambda _: [0]})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda bandit: bandit.choose(),
+        lambda bandit: bandit.choose(pinned={0: 0, 1: 1}),
+        lambda bandit: bandit.choose_many(2),
+        lambda bandit: bandit.probabilities(),
+        lambda bandit: bandit.estimates(),
+        lambda bandit: bandit.add(["new"]),
+        lambda bandit: bandit.remove([0, 1]),
+    ],
+)
+def test_a_policy_that_calls_back_into_its_bandit_fails_and_changes_nothing(call, caplog):
+    def meddler(context):
+        call(bandit)
+        return bandit.items[:2]
+
+    bandit = SlateBandit(4, 2, policies=[meddler], seed=0)
+    assert [bandit.choose().number for _ in range(3)] == [0, 1, 2]
+    assert bandit.policy_failures() == {0: 3}
+    assert bandit.items == (0, 1, 2, 3)
+    assert "a policy cannot have its own bandit" in caplog.text
+
+
+def test_a_policy_may_read_the_items_and_an_interrupted_one_leaves_the_bandit_usable():
+    def first(interrupted):
+        if interrupted:
+            raise KeyboardInterrupt
+        return bandit.items[:2]
+
+    bandit = SlateBandit(4, 2, policies=[first], seed=0)
+    with pytest.raises(KeyboardInterrupt):
+        bandit.choose(True)
+    assert bandit.choose(False).number == 0
+    assert bandit.policy_failures() == {0: 0}

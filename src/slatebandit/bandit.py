@@ -271,6 +271,8 @@ class SlateBandit:
 
     def was_learnt(self, slate_id: str) -> bool:
         """Say whether a slate with this id was learnt, and is recent enough to be remembered."""
+        if not isinstance(slate_id, str):
+            raise TypeError(f"was_learnt takes the text `slate.id`, not {slate_id!r:.80}")
         stream, _, number = slate_id.partition("-")
         known = number.isascii() and number.isdigit() and len(number) < 20
         with self._stream.lock:
@@ -292,11 +294,8 @@ class SlateBandit:
         with self._stream.lock:
             learner, order, stream = self._dealer.learner, self._catalog.order, self._stream
             table = checked.as_table(rewards, learner.problem)
-            shown, places, done = (
-                np.empty((len(table), self._slots), np.int64),
-                np.argsort(order),
-                0,
-            )
+            shown, places = np.empty((len(table), self._slots), np.int64), np.argsort(order)
+            done = 0
             while done < len(table):
                 if isinstance(learner, MultiplicativeWeights) and self._dealer.plain:
                     played = learner.simulate(

@@ -95,19 +95,10 @@ class Dealer:
             scope.draw(*self.mixture(scope, None, b""), key, first, slates, chances)
         else:
             for t in range(len(slates)):
-                context, packed = (
-                    contexts[t] if contexts else None,
-                    features[t] if features else b"",
-                )
-                row = slice(t, t + 1)
+                packed, row = features[t] if features else b"", slice(t, t + 1)
                 if packed or self.advised or not features:
-                    scope.draw(
-                        *self.mixture(scope, context, packed),
-                        key,
-                        first + t,
-                        slates[row],
-                        chances[row],
-                    )
+                    table, advice = self.mixture(scope, contexts[t] if contexts else None, packed)
+                    scope.draw(table, advice, key, first + t, slates[row], chances[row])
                 else:  # a plain round among others: its last advisers agree
                     plain = 1 + self.learner.plain_advisers
                     self.deal(request, None, (), key, first + t, slates[row], chances[row, :plain])
@@ -247,6 +238,7 @@ class Dealer:
         return cast(Live, self.learner)
 
     def _scope(self, request: Request | None) -> Scope:
+        self.panel.refuse_policies()
         if request:
             self._live("eligible, exclude or pinned")
         return self.rules.scope(request, self.learner.problem)
@@ -263,6 +255,7 @@ class Dealer:
 
     def _with_room(self, items: int) -> Live:
         """Return the learner, rebuilt with more room if it has none for `items`."""
+        self.panel.refuse_policies()
         self.catch_up()
         problem = self.learner.problem
         if items > problem.room:

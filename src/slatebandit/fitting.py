@@ -66,6 +66,7 @@ def repeated(log: "Log", fitted: Prints) -> Flags:
 
 def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
     """Teach the rounds that are not among `fitted`; return what was done, and all those fitted."""
+    dealer.panel.refuse_policies()
     dealer.catch_up()
     learner, catalog = dealer.learner, dealer.catalog
     if not isinstance(learner, Guarded):

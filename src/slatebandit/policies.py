@@ -134,7 +134,15 @@ class Panel:
                 raise TypeError(f"a policy's name must be a str, not {name!r:.80}")
             if not callable(policy) and not isinstance(policy, ByScores):
                 raise TypeError(f"policy {name!r} must be a callable, not {policy!r:.80}")
-        self.failures = dict.fromkeys(self.named, 0)
+        self.failures, self._asking = dict.fromkeys(self.named, 0), False
+
+    def refuse_policies(self) -> None:
+        """Refuse a call from inside a policy: it would recur, or change the request in hand."""
+        if self._asking:
+            raise ValueError(
+                "a policy cannot have its own bandit choose, give probabilities or estimates, fit, "
+                "add or remove; do that before the request, and pass the result in the context"
+            )
 
     def resume(self, failures: dict[str | int, int]) -> None:
         """Take up a saved panel's order and counts, if it had the same names."""
@@ -152,6 +160,7 @@ class Panel:
         said: Said = []
         for name, policy in self.named.items():
             try:
+                self._asking = True
                 if isinstance(policy, ByScores):
                     said.append(policy.within(context, catalog, scope))
                     continue
@@ -164,6 +173,8 @@ class Panel:
                 said.append(scope.uniform)
             else:
                 said.append(_fit(advice, scope))
+            finally:
+                self._asking = False
         return said
 
     def _count_failure(self, name: str | int) -> None:

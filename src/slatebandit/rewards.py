@@ -100,6 +100,7 @@ def by_total(total: Any, items: Sequence[Id], limits: Range) -> list[float]:
 
 def as_table(rewards: Any, problem: Problem) -> Floats:
     """Return every item's reward in every round as a (T, rows, K) array."""
+    unlabelled("rewards", rewards)
     table = finite("rewards", rewards)
     shapes = {(problem.items,), (problem.rows, problem.items)}
     if table.shape[1:] not in shapes:

@@ -113,15 +113,12 @@ class Slate(msgspec.Struct, frozen=True):
 
 
 def plain(value: Any) -> Any:
+    """Return what stands in JSON for a part of a context that `json` cannot write."""
     if isinstance(value, Mapping):
         return dict(value)
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else list(value)
-        if isinstance(value, Set)
-        else None
-    )
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Set) else None
 
 
 def _rows(array: np.ndarray) -> Iterator[tuple[Any, ...]]:

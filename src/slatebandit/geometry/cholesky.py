@@ -33,6 +33,12 @@ def divide(lower: Floats, vector: Floats) -> None:
     """Multiply `vector` by the inverse of the matrix whose factor is `lower`."""
     for place in range(len(lower)):
         vector[place] = _remainder(lower[place], vector, place) / lower[place, place]
+    substitute_back(lower, vector)
+
+
+@vector_kernel
+def substitute_back(lower: Floats, vector: Floats) -> None:
+    """Multiply `vector` by the inverse of the transpose of `lower`."""
     for place in range(len(lower) - 1, -1, -1):
         row, solved = lower[place], vector[place] / lower[place, place]
         vector[place] = solved

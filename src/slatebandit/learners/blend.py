@@ -19,16 +19,12 @@ from slatebandit.learners.problem import LEVELLING
 # The members are the forecaster, the context model, the user's policies, and the guard's own plan.
 THEIRS, PLAN = 2, -1
 BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.25, 0.005
+OUTDONE = 0.01  # what is left of the forecaster's prior while the context model predicts better
 MEMORY = 2000.0  # the clicks' worth of its own evidence that a member is judged on
 LEARNING, STEADY = 2.0, 0.1  # how fast evidence fades, in the logarithm of the rounds
 CAUTION = 2.0  # the leader has the best mean less this many standard deviations
-SUM, SQUARES, ROUNDS, SLOTS, LEVEL = (
-    0,
-    1,
-    2,
-    3,
-    5,
-)  # the last two are pairs: without rules, and with
+SUM, SQUARES, ROUNDS = range(3)
+SLOTS, LEVEL = 3, 5  # each is a pair: without rules, and with
 
 
 class Blend(NamedTuple):
@@ -46,6 +42,16 @@ def new_blend(policies: int) -> Blend:
     prior = np.array([*BUILT_IN_PRIORS, *[THEIR_PRIOR / max(1, policies)] * policies, PLAN_PRIOR])
     prior /= prior.sum()
     return Blend(np.log(prior), 0 * prior, 0 * prior, prior, np.zeros(7))
+
+
+def favour(blend: Blend, informed: bool) -> None:
+    """Share the built-in members' prior by whether the context model predicts the better.
+
+    Every reward is evidence of that, whoever chose the item, so it shows long before their play.
+    """
+    both = math.exp(blend.prior[0]) + math.exp(blend.prior[1])
+    share = BUILT_IN_PRIORS[0] / sum(BUILT_IN_PRIORS) * (OUTDONE if informed else 1)
+    blend.prior[:THEIRS] = math.log(both * share), math.log(both * (1 - share))
 
 
 @kernel

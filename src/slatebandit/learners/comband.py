@@ -13,6 +13,7 @@ from slatebandit.geometry.cholesky import divide, factor
 from slatebandit.geometry.pairs import draw_subset, pair_chances, tabulate
 from slatebandit.jit import Flags, Floats, Ints, kernel
 from slatebandit.learners.advice import Advice, gathered
+from slatebandit.learners.doubling import stages
 from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
 from slatebandit.learners.scope import Scope
@@ -187,9 +188,8 @@ class SubsetWeights:
         if items == slots:
             return 0.0
         learning = mixing = 0.0
-        horizon, done, gammas = self.first_horizon, 0, set()
-        while done < rounds:
-            end = min(rounds, (int(horizon // delay) + 1) * delay)
+        done, gammas = 0, set()
+        for _, length in stages(self.first_horizon, rounds, delay):
             gamma, eta = self.rates(done)
             reach = eta * slots * items / (2 * gamma)
             if reach > 100:  # far past any possible regret
@@ -197,10 +197,10 @@ class SubsetWeights:
             excess = math.expm1(reach) / reach - 1  # gz
             swing = eta * slots * (1 + excess) / 2
             waiting = math.expm1(min(700, delay * math.log1p(swing))) / delay - swing
-            learning += (end - done) * (excess * gamma * slots / (2 * (1 - gamma)) + waiting / eta)
-            mixing += (end - done) * gamma * slots
+            learning += length * (excess * gamma * slots / (2 * (1 - gamma)) + waiting / eta)
+            mixing += length * gamma * slots
             gammas.add(gamma)
-            horizon, done = 2 * horizon, end
+            done += length
         learning += self.divergence / eta
         kept = 1 - gamma if len(gammas) == 1 else 1
         return (self.problem.high - self.problem.low) * (kept * learning + mixing)

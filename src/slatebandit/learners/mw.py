@@ -41,6 +41,7 @@ from slatebandit.geometry.sampling import prepare
 from slatebandit.geometry.tree import assign, leaves, rebuild, set_leaf
 from slatebandit.jit import Floats, Ints, kernel, unchecked
 from slatebandit.learners.advice import Advice, gathered, mix
+from slatebandit.learners.doubling import stages
 from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import LEVELLING, Problem
 from slatebandit.learners.scope import Bans, Scope
@@ -268,11 +269,8 @@ class MultiplicativeWeights:
     @cached_property
     def _shortlist(self) -> tuple[Plan, Journal, Ints, Floats]:
         tree = self.plan.tree
-        view, listed = (
-            empty_plan(np.zeros(tree.shape), self.problem.slots),
-            np.zeros(len(tree), np.int64),
-        )
-        return view, new_journal(view), listed, tree
+        view = empty_plan(np.zeros(tree.shape), self.problem.slots)
+        return view, new_journal(view), np.zeros(len(tree), np.int64), tree
 
     def draw(self, key: int, first: int, slates: Ints, chances: Floats) -> None:
         """Fill in the slates numbered from `first`."""
@@ -311,10 +309,8 @@ class MultiplicativeWeights:
         """
         rates = self.rates
         if ruled:
-            rates, self.level = (
-                Rates(rates.eta, self.level, *rates[2:]),
-                _follow_level(self.level, slates, chances, rewards),
-            )
+            rates = Rates(rates.eta, self.level, *rates[2:])
+            self.level = _follow_level(self.level, slates, chances, rewards)
         moved = _update(self.plan, self.count, rates, slates, chances, rewards)
         self.rounds += len(slates)
         while self.rounds > self.horizon:
@@ -357,12 +353,11 @@ class MultiplicativeWeights:
 
     def regret_bound(self, rounds: int, delay: int) -> float:
         """Bound the expected regret after `rounds` that are learnt in batches of `delay`."""
-        stages, horizon, done = [], self.first_horizon, 0
-        while done < rounds:
-            end = min(rounds, (int(horizon // delay) + 1) * delay)
-            stages.append((self.tuning.rates(self.problem, horizon), end - done))
-            horizon, done = 2 * horizon, end
-        return self.tuning.bound(self.problem, stages, delay)
+        played = [
+            (self.tuning.rates(self.problem, horizon), length)
+            for horizon, length in stages(self.first_horizon, rounds, delay)
+        ]
+        return self.tuning.bound(self.problem, played, delay)
 
     def _resize(self, items: int) -> None:
         self.problem, self.count = self.problem._replace(items=items), self.advisers or items

@@ -54,6 +54,9 @@ def restore(learner: Any, arrays: Mapping[str, np.ndarray]) -> None:
         if not isinstance(value, tuple | np.ndarray):
             setattr(learner, attribute, arrays[attribute].item())
             continue
+        if isinstance(getattr(type(learner), attribute, None), property):  # it has no fixed size
+            setattr(learner, attribute, arrays[attribute])
+            continue
         for name, part in _parts(attribute, value):
             if isinstance(part, Plan):
                 set_leaves(part.tree, arrays[f"{name}.weights"])

@@ -8,7 +8,7 @@ prior applies at once to all that was ever seen.
 import numpy as np
 from numpy.typing import NDArray
 
-from slatebandit.jit import vector_kernel
+from slatebandit.jit import Floats, Ints, vector_kernel
 
 Cells = NDArray[np.float32]
 
@@ -34,9 +34,10 @@ def _homes(key: int) -> tuple[int, int, np.float32]:
 
 @vector_kernel
 def find(cells: Cells, key: int) -> int:
-    """Return a key's row, or the empty one."""
+    """Return a key's row, or an empty one. No key takes its second row while its first is free."""
     first, second, tag = _homes(key)
-    if cells[first, TAG] == tag:
+    held = cells[first, TAG]
+    if held * (held - tag) == 0:  # one branch, and a predictable one
         return first
     return second if cells[second, TAG] == tag else MASK + 1
 
@@ -53,23 +54,44 @@ def posterior(pull: float, information: float, prior: float) -> float:
 
 
 @vector_kernel
-def _kept(cells: Cells, row: int, speed: int, now: float) -> float:
-    """Return the share of a weight that has lasted since its evidence was last aged."""
-    return 1 / (1 + DRIFTS[speed] * max(0.0, now - cells[row, TIME])) if speed else 1.0
+def _kept(time: float, speed: int, now: float) -> float:
+    """Return the share of a weight that has lasted since its evidence was aged, at `time`."""
+    return 1 / (1 + DRIFTS[speed] * max(0.0, now - time))
+
+
+@vector_kernel
+def aged(pull: float, information: float, kept: float, prior: float) -> tuple[float, float]:
+    """Return a weight's mean and variance, which return to the prior's as less of it is `kept`."""
+    variance = posterior(pull, information, prior)
+    return kept * variance * pull, prior + kept * kept * (variance - prior)
 
 
 @vector_kernel
 def belief(cells: Cells, row: int, speed: int, prior: float, now: float) -> tuple[float, float]:
-    """Return a weight's mean and variance, which return to the prior's as its evidence ages."""
-    kept = _kept(cells, row, speed, now)
-    variance = posterior(cells[row, PULL + speed], cells[row, INFORMATION + speed], prior)
-    return kept * variance * cells[row, PULL + speed], prior + kept * kept * (variance - prior)
+    """Return the mean and variance of a row's weight."""
+    kept = _kept(cells[row, TIME], speed, now)
+    return aged(cells[row, PULL + speed], cells[row, INFORMATION + speed], kept, prior)
+
+
+@vector_kernel
+def gather(cells: Cells, key: int, keys: Ints, speed: int, now: float, found: Floats) -> None:
+    """Fill the rows of `found` with the first arguments of `aged`, for `key` plus each of `keys`.
+
+    With the look-ups done apart, the arithmetic runs on vector units.
+    """
+    pull, information, kept = found[0], found[1], found[2]
+    for j in range(len(keys)):
+        row = cells[np.uint64(find(cells, key + keys[j]))]
+        pull[j], kept[j] = row[np.uint64(PULL + speed)], row[TIME]
+        information[j] = row[np.uint64(INFORMATION + speed)]
+    for j in range(len(keys)):
+        kept[j] = _kept(kept[j], speed, now)
 
 
 @vector_kernel
 def unsettled(cells: Cells, row: int, speed: int, prior: float, now: float) -> float:
     """Return the share of a weight's mean that still comes from the prior."""
-    kept = _kept(cells, row, speed, now)
+    kept = _kept(cells[row, TIME], speed, now)
     known = cells[row, INFORMATION + speed]
     return 1 - kept * kept * known * posterior(cells[row, PULL + speed], known, prior)
 
@@ -78,7 +100,7 @@ def unsettled(cells: Cells, row: int, speed: int, prior: float, now: float) -> f
 def claim(cells: Cells, key: int, prior: float, now: float) -> int:
     """Return a key's row, aged to `now`. A new key evicts the one of two that knows less."""
     row = find(cells, key)
-    if row > MASK:
+    if cells[row, TAG] == 0:
         first, second, tag = _homes(key)
         doubts = belief(cells, first, 1, 1.0, now)[1], belief(cells, second, 1, 1.0, now)[1]
         row = first if doubts[0] >= doubts[1] else second

@@ -5,14 +5,16 @@ import numpy as np
 from slatebandit.features import NUMBER, RECORD
 from slatebandit.jit import Floats, Ints, unchecked
 from slatebandit.learners.context import regression
+from slatebandit.learners.context.cells import TAG
 from slatebandit.learners.context.items import FRESH, new_items, restate, thinned
+from slatebandit.learners.context.slots import STRATA, lend, stratify
 from slatebandit.learners.context.terms import VIEWS, new_census
 from slatebandit.learners.forecast import optimism
-from slatebandit.learners.forecast.forecaster import Forecaster
+from slatebandit.learners.forecast.forecaster import Forecaster, new_forecaster, renew
 from slatebandit.learners.problem import Problem
 
 _appraise, _learn = unchecked(regression.appraise), unchecked(regression.learn)
-_restate, _score = unchecked(restate), unchecked(optimism.appraise)
+_restate, _score, _renew = unchecked(restate), unchecked(optimism.appraise), unchecked(renew)
 
 MARGIN = 3.0  # the lead in log likelihood at which the model takes over from the forecaster
 FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings among the items
@@ -21,15 +23,31 @@ FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings
 class ContextModel:
     """Follows the forecaster until the features have shown that they predict rewards better."""
 
-    stored: tuple[str, ...] = ("state", "census", "width", "items", "removed", "described", "stale")
+    stored: tuple[str, ...] = (
+        *("evidence", "priors", "contexts", "scalars", "strata"),
+        *("census", "width", "items", "removed", "described", "stale"),
+    )
 
     def __init__(self, problem: Problem) -> None:
         self.slots = problem.slots
         self.state, self.census = regression.new_regression(), new_census()
+        _, self.priors, self.contexts, self.scalars, _ = self.state
+        self.strata = new_forecaster(STRATA, problem.slots, ordered=problem.ordered)
+        self._expected, self._seated = np.zeros(problem.slots), problem.rows > 1
         self.items = new_items(max(problem.items, problem.room), 0)
         self.removed = 0
         self.described = 0  # no column from this one on has features
         self.stale = 0  # descriptions since all items' terms were worked out
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """The table's rows in use, each after its number, which single precision holds exactly."""
+        rows = np.flatnonzero(self.state.cells[:, TAG] > 0)
+        return np.column_stack([rows.astype(np.float32), self.state.cells.take(rows, axis=0)])
+
+    @evidence.setter
+    def evidence(self, evidence: np.ndarray) -> None:
+        self.state.cells[evidence[:, 0].astype(np.int64)] = evidence[:, 1:]
 
     @property
     def width(self) -> int:
@@ -71,30 +89,41 @@ class ContextModel:
 
     @property
     def informed(self) -> bool:
-        """Whether the features predict rewards. If not, `appraise` repeats the forecaster."""
-        return bool(self.state.priors.telling[0] and self.state.scalars[regression.LEAD] > MARGIN)
+        """Whether the features predict rewards. If not, the forecaster advises in its place."""
+        return bool(self.priors.telling[0] and self.scalars[regression.LEAD] > MARGIN)
 
     def appraise(
         self, features: bytes, columns: Ints, forecaster: Forecaster
     ) -> tuple[Floats, Floats]:
         """Return the columns' scores and steepnesses in a context."""
-        if not self.informed:
-            return forecaster.score[columns], forecaster.steepness[columns]
         table = np.empty((4, len(columns)))
         mean, variance, score, steepness = table[0], table[1], table[2], table[3]
         records, columns = np.frombuffer(features, RECORD), np.ascontiguousarray(columns)
-        _appraise(self.state, self.items, records, columns, self.slots, mean, variance)
+        keys = self.items.keys[columns]
+        _appraise(self.state, self.items, records, columns, keys, self.slots, mean, variance)
         _score(forecaster.outlook, mean, variance, score, steepness)
         return score, steepness * FIRMNESS
 
     def learn(self, features: bytes, slate: Ints, rewards: Floats, forecaster: Forecaster) -> None:
         """Learn from one round. A reward of NaN, or a column of −1, teaches nothing."""
+        slate, rewards = np.ascontiguousarray(slate), np.ascontiguousarray(rewards)
         _learn(
             self.state,
             self.items,
             np.frombuffer(features, RECORD),
-            np.ascontiguousarray(slate),
-            np.ascontiguousarray(rewards),
+            slate,
+            rewards,
             forecaster.filters.mean,
             forecaster.attention.of_slot,
+            self._expected,
         )
+        if self._seated:
+            stratify(self.strata.tally, self._expected, slate, rewards)
+
+    def renew(self, forecaster: Forecaster) -> None:
+        """Follow the forecaster's renewal, and correct its attention if the model is in charge."""
+        if self._seated:
+            self.strata.attention.visible[:] = forecaster.attention.visible
+            _renew(self.strata, STRATA, self.slots)
+            if self.informed:
+                lend(self.strata.attention, forecaster.attention)

@@ -17,9 +17,11 @@ from slatebandit.learners.context.cells import (
     PULL,
     SPEEDS,
     Cells,
+    aged,
     belief,
     claim,
     find,
+    gather,
     new_cells,
     posterior,
     unsettled,
@@ -60,10 +62,11 @@ LOG_ODDS = 12.0  # the most that all weights together may add or take
 MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
 SLOT = 0  # the context's first term; it is crossed with the constant alone
 SETTLING = 40.0  # the clicks during which the base follows the mean reward
-RECURRING = (
-    30.0  # a term is worth exploring once it has come often enough for so many clicks an item
-)
-POOLED, WIDEST_POOL, TRIAL = 3.0, 8.0, 1.5  # see `appraise`
+BLOCK = 256  # the items whose evidence is gathered at once
+RECURRING = 30.0  # a term is worth exploring once it has come for so many clicks an item
+POOLED = 3.0  # the worth of a trial, over the squared variance that rare terms add
+WIDEST_POOL = 8.0  # past this variance, that worth grows only in proportion
+TRIAL = 1.5  # how fast an item's information ends its trial
 OVERLAP = 0.5  # the share of the other weights' variance that counts: correlated, they sum to less
 
 
@@ -76,6 +79,7 @@ class Scratch(NamedTuple):
     profile: Floats  # (PLACES,) the context's values by `likeness`; 0 between calls
     memo_keys: Ints  # (MEMO,)
     memo: Floats  # (MEMO, 2)
+    found: Floats  # (3, BLOCK) see `gather`
     slack: Floats  # by the context's terms; see `_observe`
 
 
@@ -99,9 +103,8 @@ def new_regression() -> Regression:
         (5 << 32, 0, 0, LIKENESS, 0, 0),
     ]
     memo = np.zeros(MEMO, np.int64), np.zeros((MEMO, 2))
-    scratch = Scratch(
-        context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, np.ones(len(context))
-    )
+    rest = np.zeros((3, BLOCK)), np.ones(len(context))
+    scratch = Scratch(context, item, np.zeros(CANDIDATES), np.zeros(PLACES), *memo, *rest)
     return Regression(new_cells(), new_priors(), new_census(), np.zeros(LEAD + 1), scratch)
 
 
@@ -152,14 +155,16 @@ def appraise(
     items: Items,
     records: np.ndarray,
     columns: Ints,
+    keys: Ints,
     slots: int,
     mean: Floats,
     variance: Floats,
 ) -> None:
     """Fill in the columns' odds of a reward, and the part of their variance worth exploring.
 
-    A rare term's own variance is not: it may never come again. But where rare terms matter, an
-    item that has had few clicks has much to learn from them together, and is given a trial.
+    `keys` are the columns' own. A rare term's variance is not worth it: it may never come again.
+    But where rare terms matter, an item that has had few clicks has much to learn from them
+    together, and is given a trial.
     """
     cells, chosen, scratch = state.cells, state.priors.chosen, state.scratch
     now = state.scalars[CLOCK]
@@ -175,11 +180,15 @@ def appraise(
             speed, prior = choice // LEVELS, VARIANCES[choice % LEVELS]
             worth = term.value**2 / (1 + recurring / term.count)
             scattered += prior * (term.value**2 - worth)
-            for j in range(len(columns)):
-                row = find(cells, term.key + items.keys[columns[j]])
-                m, v = belief(cells, row, speed, prior, now)
-                mean[j] += term.value * m
-                variance[j] += worth * v
+            for start in range(0, len(keys), BLOCK):
+                block, value = keys[start : start + BLOCK], term.value
+                gather(cells, term.key, block, speed, now, scratch.found)
+                pull, information, kept = scratch.found[0], scratch.found[1], scratch.found[2]
+                means, variances = mean[start:], variance[start:]
+                for j in range(len(block)):
+                    m, v = aged(pull[j], information[j], kept[j], prior)
+                    means[j] += value * m
+                    variances[j] += worth * v
     if items.terms.shape[1]:
         for entry in range(MEMO):
             scratch.memo_keys[entry] = 0
@@ -201,7 +210,7 @@ def appraise(
     for j in range(len(columns)):
         chance = _chance(state.scalars[BASE], mean[j])
         mean[j] = chance / (1 - chance)
-        known = cells[find(cells, context[0].key + items.keys[columns[j]]), INFORMATION]
+        known = cells[find(cells, context[0].key + keys[j]), INFORMATION]
         variance[j] += POOLED * scattered * min(scattered, WIDEST_POOL) / (1 + TRIAL * known) ** 2
         variance[j] = (variance[j] + 1e-12) * mean[j] ** 2
 
@@ -330,14 +339,19 @@ def learn(
     rewards: Floats,
     forecast: Floats,
     attention: Floats,
+    expected: Floats,
 ) -> None:
-    """Learn from one round, and compare the fit with that of the forecaster's means."""
+    """Learn from one round, and compare the fit with that of the forecaster's means.
+
+    `expected` gets each slot's log odds over the base, without the slot's own effect.
+    """
     scalars, scratch = state.scalars, state.scratch
     size = expand(state.census, records, scratch.context[2:], len(slate) > 0)
     context, item = scratch.context[: 2 + size], scratch.item
     _profile(scratch.profile, context, 1.0)
     for slot in range(len(slate)):
         column, reward, row = slate[slot], rewards[slot], min(slot, len(attention) - 1)
+        expected[slot] = 0.0
         if column < 0 or np.isnan(reward):
             continue
         scalars[SEEN] += 1
@@ -357,7 +371,10 @@ def learn(
         for index in range(len(terms)):
             item[3 + index] = terms[index]
         weight = (1 - rate) / max(unit - rate, 0.05 * unit * (1 - rate))  # 1 for clicks
+        chosen = state.priors.chosen[COMMON]
+        seat = _crossed(state.cells, chosen, context[:1], item[0].key, scalars[CLOCK], 0.0)[0]
         ours = _observe(state, item[: 3 + len(terms)], context, reward, weight)
+        expected[slot] = log(ours / (1 - ours + 1e-300)) - scalars[BASE] - seat
         theirs = min(max(forecast[column] * attention[row], 1e-6 * rate), 1 - 1e-3)
         lead = reward * log(ours / theirs) + (1 - reward) * log1p((theirs - ours) / (1 - theirs))
         scalars[LEAD] = min(max(scalars[LEAD] + weight * lead, -LONGEST_LEAD), LONGEST_LEAD)

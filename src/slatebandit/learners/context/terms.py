@@ -25,6 +25,8 @@ COMMON, OWN, LIKENESS = GROUPS + 1, GROUPS + 2, GROUPS + 3  # the groups that ne
 PLACES = 1 << 12  # at which the context and an item can be alike
 BINS = 2.5  # to a standard deviation
 ONE_OFF = 1.5  # a set's member that was seen this often has half the weight of its rarity
+# In a text the common members say least. In a short set, of tags say, they say as much as any.
+RARITY, TEXT = 1.5, 24  # the power of a member's rarity, in a set of at least so many
 FARTHEST = 3.0  # in standard deviations
 
 
@@ -115,7 +117,11 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
                     value = z / sqrt(stop - start)
                 elif stop - start > 1:
                     rarity = log(1 + (counts[0] + (not admit)) / count)
-                    value = rarity * sqrt(rarity) * count / (count + ONE_OFF)
+                    value = (
+                        rarity ** (RARITY * min(1.0, (stop - start) / TEXT))
+                        * count
+                        / (count + ONE_OFF)
+                    )
                     squares += value * value
                 term.key, term.value, term.count, term.group = key, value, count, group
                 term.likeness = (member + 1) % PLACES if kind in (CATEGORY, COORDINATE) else 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slatebandit.geometry.cholesky import divide, factor, substitute_back
 from slatebandit.jit import Floats, Ints, vector_kernel
 from slatebandit.learners.forecast.evidence import Evidence
 from slatebandit.learners.forecast.tally import ROWS, Tally
@@ -55,26 +56,6 @@ def new_attention(capacity: int, columns: int) -> Attention:
         runs=np.zeros((2, columns)),
         scratch=np.zeros((4, columns)),
     )
-
-
-@vector_kernel
-def factorise(matrix: Floats, root: Floats) -> None:
-    """Write the Cholesky factor of `matrix` to `root`."""
-    for i in range(len(root)):
-        for k in range(i + 1):
-            rest = matrix[i, k]
-            for h in range(k):
-                rest -= root[i, h] * root[k, h]
-            root[i, k] = sqrt(rest) if i == k else rest / root[k, k]
-
-
-@vector_kernel
-def substitute_back(root: Floats, x: Floats) -> None:
-    """Multiply `x` by the inverse of the transpose of `root`."""
-    for i in range(len(x) - 1, -1, -1):
-        for k in range(i + 1, len(x)):
-            x[i] -= root[k, i] * x[k]
-        x[i] /= root[i, i]
 
 
 @vector_kernel
@@ -140,12 +121,10 @@ def attend(
         for k in range(i + 1):
             precision[i, k] *= kept
         precision[i, i] += (1.0 - kept) * PRIOR
-    factorise(precision, root)
-    for i in range(slots):
-        for k in range(i):
-            step[i] -= root[i, k] * step[k]
-        step[i] /= root[i, i]
-    substitute_back(root, step)
+        for k in range(i + 1):
+            root[i, k] = precision[i, k]
+    factor(root)
+    divide(root, step)
     for i in range(slots):
         a[i] *= exp(min(max(step[i], -LONGEST_STEP), LONGEST_STEP))
 
