@@ -4,7 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 0
 BIN := .venv/bin
 
-.PHONY: demo serve test lint picture bounds
+.PHONY: demo serve test lint docs check-install picture bounds
 
 demo: .venv/installed
 	$(BIN)/slatebandit replay --slots 5 --report report.html
@@ -20,6 +20,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict --quiet
+
+check-install: .venv/installed-dev
+	$(BIN)/python scripts/check_install.py
 
 picture: .venv/installed
 	$(BIN)/python scripts/replay_picture.py

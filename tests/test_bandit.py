@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from slatebandit import SlateBandit, receipts
+from slatebandit import SlateBandit
+from slatebandit.dealing import receipts
 
 ITEMS = ["mars", "tennis", "rates", "opera"]
 

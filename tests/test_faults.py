@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from slatebandit import Slate, SlateBandit, receipts
+from slatebandit import Slate, SlateBandit
+from slatebandit.dealing import receipts
 
 
 @pytest.fixture(

@@ -72,7 +72,7 @@ def frame():
         pd.DataFrame(frame().to_dict(as_series=False)).convert_dtypes().set_index("round"),
         pd.DataFrame(frame().to_dict(as_series=False) | {"item": ["007", 7, 7.0, "x"]}),
     ],
-    ids=lambda content: repr(content)[:30],
+    ids=lambda content: type(content).__name__,
 )
 def test_a_log_reads_the_same_however_it_was_saved(read, content):
     log = read(content)

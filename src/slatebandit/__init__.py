@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from slatebandit import classic as classic
     from slatebandit import geometry as geometry
     from slatebandit.bandit import SlateBandit as SlateBandit
+    from slatebandit.dealing.policies import ByScores as ByScores
     from slatebandit.estimates import Estimates as Estimates
     from slatebandit.evaluation.scoring import evaluate as evaluate
     from slatebandit.evaluation.scoring import evaluate_all as evaluate_all
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from slatebandit.logs.log import Log as Log
     from slatebandit.logs.reading import read_log as read_log
     from slatebandit.logs.writing import LogWriter as LogWriter
-    from slatebandit.policies import ByScores as ByScores
     from slatebandit.replay.curves import Curves as Curves
     from slatebandit.replay.curves import History as History
     from slatebandit.replay.curves import play as play
@@ -31,7 +31,7 @@ _HOMES = {
     "Auto": "learners.auto",
     "ComBand": "learners.comband",
     "Curves": "replay.curves",
-    "ByScores": "policies",
+    "ByScores": "dealing.policies",
     "Estimates": "estimates",
     "History": "replay.curves",
     "Log": "logs.log",

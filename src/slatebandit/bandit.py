@@ -9,9 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slatebandit import fitting, storage
-from slatebandit import rewards as checked
-from slatebandit.catalog import Catalog, as_quotas, declared
-from slatebandit.dealer import Dealer
+from slatebandit.dealing import rewards as checked
+from slatebandit.dealing.catalog import Catalog, as_quotas, declared
+from slatebandit.dealing.dealer import Dealer
+from slatebandit.dealing.policies import Panel, Policies
+from slatebandit.dealing.receipts import Receipts
+from slatebandit.dealing.rewards import Rewards
+from slatebandit.dealing.rules import Ids, Pins, Request
+from slatebandit.dealing.streams import Stream, digest
 from slatebandit.estimates import Estimates, with_interval
 from slatebandit.geometry.checks import unlabelled, whole
 from slatebandit.jit import Flags, Floats, Ints
@@ -20,12 +25,7 @@ from slatebandit.learners.auto import Guarded
 from slatebandit.learners.mw import MultiplicativeWeights
 from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.settings import Settings
-from slatebandit.policies import Panel, Policies
-from slatebandit.receipts import Receipts
-from slatebandit.rewards import Rewards
-from slatebandit.rules import Ids, Pins, Request
 from slatebandit.slate import Id, Slate, Slates
-from slatebandit.streams import Stream, digest
 
 
 class SlateBandit:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from slatebandit.catalog import ABSENT
-from slatebandit.dealer import Dealer
+from slatebandit.dealing.catalog import ABSENT
+from slatebandit.dealing.dealer import Dealer
 from slatebandit.features import encode
 from slatebandit.jit import Flags, Floats, Ints
 from slatebandit.learners.advice import look_up

@@ -21,11 +21,11 @@ from msgspec.structs import replace
 
 from slatebandit import storage
 from slatebandit.bandit import SlateBandit
-from slatebandit.catalog import as_ids
+from slatebandit.dealing.catalog import as_ids
+from slatebandit.dealing.policies import Policies
+from slatebandit.dealing.rewards import Rewards, by_slot, by_total
+from slatebandit.dealing.rules import Ids, Pins
 from slatebandit.geometry.checks import whole
-from slatebandit.policies import Policies
-from slatebandit.rewards import Rewards, by_slot, by_total
-from slatebandit.rules import Ids, Pins
 from slatebandit.slate import Id, Slate, Slates
 
 MOST_PENDING = 5_000_000

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from slatebandit.bandit import SlateBandit
-from slatebandit.catalog import as_ids, distinct
+from slatebandit.dealing.catalog import as_ids, distinct
+from slatebandit.dealing.policies import FAINT, ByScores, Policy
 from slatebandit.evaluation.files import holds_model, read_model, read_probabilities
 from slatebandit.evaluation.survey import ROUNDING, Survey
 from slatebandit.evaluation.targets import Pins, Tabulated, Target, Uniform, in_kind
@@ -18,7 +19,6 @@ from slatebandit.geometry.arrays import project
 from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
 from slatebandit.logs.log import Log
-from slatebandit.policies import FAINT, ByScores, Policy
 from slatebandit.slate import Id
 from slatebandit.window import Window
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
-from slatebandit.catalog import declared
+from slatebandit.dealing.catalog import declared
+from slatebandit.dealing.rewards import as_range
 from slatebandit.evaluation.blocks import blocks
 from slatebandit.evaluation.estimators import Estimators
 from slatebandit.evaluation.means import Means
@@ -15,7 +16,6 @@ from slatebandit.evaluation.policies import as_target
 from slatebandit.evaluation.survey import Survey, survey
 from slatebandit.logs.log import Log
 from slatebandit.logs.reading import read_log
-from slatebandit.rewards import as_range
 from slatebandit.slate import Id
 
 FEW = 100  # an effective sample size below which estimates are mostly noise

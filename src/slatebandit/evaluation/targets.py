@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slatebandit.catalog import ABSENT, Columns
+from slatebandit.dealing.catalog import ABSENT, Columns
 from slatebandit.evaluation.blocks import Block
 from slatebandit.evaluation.means import Means
 from slatebandit.evaluation.survey import Survey

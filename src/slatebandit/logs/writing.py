@@ -18,8 +18,8 @@ import numpy as np
 import polars as pl
 
 from slatebandit.atomic import check_writable, replacing
+from slatebandit.dealing.rewards import Rewards, by_round, by_slot
 from slatebandit.logs.escapes import escape
-from slatebandit.rewards import Rewards, by_round, by_slot
 from slatebandit.slate import Slate, Slates, Terms, plain
 from slatebandit.tables import Table, first_keys
 

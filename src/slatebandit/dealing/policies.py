@@ -7,7 +7,7 @@ from typing import Any, Union
 
 import numpy as np
 
-from slatebandit.catalog import ABSENT, Catalog, as_ids, distinct
+from slatebandit.dealing.catalog import ABSENT, Catalog, as_ids, distinct
 from slatebandit.geometry.arrays import best_of
 from slatebandit.geometry.checks import feasible, finite, unlabelled
 from slatebandit.jit import Floats

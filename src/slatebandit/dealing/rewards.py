@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slatebandit.catalog import as_ids, distinct
+from slatebandit.dealing.catalog import as_ids, distinct
 from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
 from slatebandit.learners.problem import Problem

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slatebandit.catalog import ABSENT, Catalog, as_ids
+from slatebandit.dealing.catalog import ABSENT, Catalog, as_ids
 from slatebandit.geometry.checks import whole
 from slatebandit.geometry.groups import Groups
 from slatebandit.geometry.narrowing import OPEN

@@ -7,7 +7,11 @@ from typing import Any, Self, cast
 import msgspec
 import numpy as np
 
-from slatebandit.catalog import ABSENT, MOST_ITEMS, Catalog, as_ids, declared, distinct
+from slatebandit.dealing.catalog import ABSENT, MOST_ITEMS, Catalog, as_ids, declared, distinct
+from slatebandit.dealing.policies import Panel
+from slatebandit.dealing.receipts import Receipts
+from slatebandit.dealing.rules import Request, Rules
+from slatebandit.dealing.tray import Tray
 from slatebandit.features import encode
 from slatebandit.geometry.narrowing import seat_pins
 from slatebandit.geometry.sampling import MOST_RANKED
@@ -20,12 +24,8 @@ from slatebandit.learners.learner import Live
 from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.scope import Scope
 from slatebandit.learners.settings import Settings
-from slatebandit.policies import Panel
-from slatebandit.receipts import Receipts
-from slatebandit.rules import Request, Rules
 from slatebandit.slate import Id, Slate, Terms
 from slatebandit.storage import Snapshot
-from slatebandit.tray import Tray
 
 
 class Dealer:
