@@ -80,16 +80,24 @@ def test_the_series_give_the_likelihood_and_the_step_lands_on_the_mode(chance, r
         assert step == pytest.approx(mode, rel=0.03)
 
 
-def test_a_number_is_standardised_and_a_set_has_length_one_with_rare_members_ahead():
+def test_a_number_is_standardised_and_a_text_has_length_one_with_rare_members_ahead():
     census, prices = terms.new_census(), np.random.default_rng(0).lognormal(14, 1, 200)
     slopes = [expanded(census, {"price": price})["value"][0] for price in prices]
     assert slopes[-1] == pytest.approx(
         (np.log(prices[-1]) - np.log(prices).mean()) / np.log(prices).std()
     )
     for word in range(100):
-        found = expanded(census, {"words": ["the", str(word % 10)]})
+        found = expanded(census, {"words": [*range(terms.TEXT), f"w{word % 10}"]})
     assert (found["value"] ** 2).sum() == pytest.approx(1)
-    assert found["count"][found["value"].argsort()].tolist() == [100, 10]
+    assert found["count"][found["value"].argsort()].tolist() == [100] * terms.TEXT + [10]
+    assert found["value"].max() > 3 * found["value"].min()
+
+
+def test_in_a_short_set_common_members_count_about_as_much_as_rare_ones():
+    census = terms.new_census()
+    for tag in range(100):
+        found = expanded(census, {"tags": ["news", str(tag % 10)]})
+    assert found["value"] == pytest.approx([0.5**0.5] * 2, rel=0.05)
 
 
 def test_an_item_with_too_many_features_keeps_its_short_fields():

@@ -63,7 +63,7 @@ def frame():
         CLEAN.replace(",1,7", ",2,7").replace(",1,x", ",2,x").replace(",0,", ",1,"),
         HEADER + "a,1,7,0.25,0\nb,1,x,1,0.5\na,0,007,0.5,1\nb,0,7,0.125,0\n",
         CLEAN.replace(HEADER, HEADER.strip() + ",time,context\n"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         frame().write_ndjson(),
         frame(),
         frame().lazy(),

@@ -38,7 +38,7 @@ def read(request, tmp_path, monkeypatch):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "|"),
         CLEAN.replace("\n", ",,\n"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "item;reward\n007;0,5\n7;1.200\n",
         "sep=;\nitem;reward\n007;,5\n7;1\u202f200\n",
         'item,reward\n007,5e-1\n7,"1,200"\n',
@@ -97,7 +97,7 @@ def test_an_optional_column_is_read_when_it_is_there(read):
         ("item;reward\na;0,5\nb;0.5\n", "line 3: reward '0.5'"),
         ("item;reward\na;1\nb;1.234\n", "line 3: reward '1.234' may hold a decimal mark or"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
         (b"PAR1\0\0\0", "cannot be read"),
         ('[{"item": 1, "reward": 1}]', "line 1: .* is not a valid JSON object"),
         *(

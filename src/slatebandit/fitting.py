@@ -112,9 +112,8 @@ def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
                 advise(learner.lineup, shown, chances)
             if judged and len(fresh) - at <= JUDGED:
                 chances = _ask(dealer, log, rounds[part], packed, shown, chances)
-            learner.learn(
-                shown, chances, rewards[part], not weighed or narrowed[part].any(), packed, before
-            )
+            ruled = not weighed or bool(narrowed[part].any())
+            learner.learn(shown, chances, rewards[part], ruled, packed, before)
     all_fitted = np.sort(np.concatenate([fitted, log.fingerprints[fresh]]))
     return Fit(len(fresh), log.rounds - len(fresh), ignored), all_fitted
 
@@ -152,12 +151,12 @@ def _ask(
     """Return the rounds' propensities with what every policy would advise now."""
     scope = dealer.rules.scope(None, dealer.learner.problem)
     chances = np.empty((len(rounds), 1 + dealer.learner.advisers, slates.shape[1]))
-    places, unused = np.maximum(scope.places[slates], 0), np.empty_like(slates)
+    places = np.maximum(scope.places[slates], 0)
     for t, round in enumerate(rounds.tolist()):
         packed, row = features[t] if features else b"", slice(t, t + 1)
         if packed or dealer.advised:
             table, advice = dealer.mixture(scope, log.context(round), packed, counted=False)
-            look_up(advice, table, scope.columns, places[row], unused[row], chances[row])
+            look_up(advice, table, scope.columns, places[row], chances[row])
         else:
             chances[t] = plain[t, 1]
     chances[:, 0] = plain[:, 0]

@@ -81,13 +81,20 @@ class Dealer:
         chances: Floats,
     ) -> Terms:
         """Fill in the slates numbered from `first`, and return the terms of their draw."""
-        if self.plain and not features:
+        if self.plain and not (features and cast(Guarded, self.learner).informed):
+            terms: Terms | None = self.terms
             if request is None:
                 self.learner.draw(key, first, slates, chances)
-                return self.terms
-            live = self._live("eligible, exclude or pinned")
-            if allowed := live.draw_without(request.bans, key, first, slates, chances):
-                return Terms(self.terms.ordered, allowed, request.pinned, True)
+            else:
+                live = self._live("eligible, exclude or pinned")
+                allowed = live.draw_without(request.bans, key, first, slates, chances)
+                terms = (
+                    Terms(self.terms.ordered, allowed, request.pinned, True) if allowed else None
+                )
+            if terms:
+                if features:  # the context model repeats the forecaster
+                    chances[:, -1] = chances[:, -2]
+                return terms
         scope = self._scope(request)
         if not scope.slots:
             seat_pins(scope.pins, 0, slates, chances)

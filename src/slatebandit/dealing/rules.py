@@ -8,7 +8,7 @@ import numpy as np
 
 from slatebandit.dealing.catalog import ABSENT, Catalog, as_ids
 from slatebandit.geometry.checks import whole
-from slatebandit.geometry.groups import Groups
+from slatebandit.geometry.groups import Groups, by_group
 from slatebandit.geometry.narrowing import OPEN
 from slatebandit.jit import Ints
 from slatebandit.learners.problem import Problem
@@ -31,7 +31,7 @@ class Rules:
     """Reads the rules of one bandit's requests."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self.bench = catalog, Bench()
+        self.catalog, self.bench = catalog, Bench(catalog.slots)
         self.no_pins = np.full(catalog.slots, OPEN)
         self.plain: Scope | None = None  # for requests with no rules, until the catalogue changes
 
@@ -57,9 +57,9 @@ class Rules:
             return self.plain
         bans = request.bans if request else Bans(self.no_pins, _NONE, False, _NONE)
         if not bans.limited:
-            kept = np.ones(problem.items + 1, np.bool_)
-            kept[bans.barred] = kept[ABSENT] = False
-            columns = np.flatnonzero(kept)
+            barred = np.zeros(problem.items + 1, np.bool_)
+            barred[bans.barred] = barred[ABSENT] = True
+            (columns,) = (~barred).nonzero()
         else:
             columns = np.fromiter(set(bans.eligible.tolist()) - set(bans.barred.tolist()), np.int64)
             columns.sort()
@@ -125,31 +125,25 @@ class Rules:
 
     def _grouped(self, columns: Ints, pins: Ints) -> tuple[Ints, Groups]:
         """Return the columns that quotas allow, those of groups that they limit first."""
-        catalog, wanted = self.catalog, pins.tolist().count(OPEN)
-        left, held = catalog.limits.copy(), pins[pins != OPEN]
-        np.subtract.at(left, catalog.group[held], 1)
-        if left.min() < 0:
-            group = list(catalog.quotas)[left.argmin()]
-            items = [catalog.ids[j] for j in held if catalog.group[j] == left.argmin()]
-            raise ValueError(
-                f"pinned {items} exceed the quota of {catalog.quotas[group]} for group {group!r}; "
-                "pin fewer"
-            )
-        groups = catalog.group[columns]
-        sizes = np.bincount(groups % len(left), minlength=len(left))
-        if (most := np.minimum(sizes, left).sum()) < wanted:
-            full = {
-                name: quota
-                for (name, quota), over in zip(catalog.quotas.items(), sizes > left, strict=False)
-                if over
-            }
+        catalog, held = self.catalog, [pin for pin in pins.tolist() if pin != OPEN]
+        left, wanted = catalog.limits.copy(), len(pins) - len(held)
+        for column in held:
+            left[place := catalog.group[column]] -= 1
+            if left[place] < 0:
+                group = list(catalog.quotas)[place]
+                items = [catalog.ids[j] for j in held if catalog.group[j] == place]
+                raise ValueError(
+                    f"pinned {items} exceed the quota of {catalog.quotas[group]} for group "
+                    f"{group!r}; pin fewer"
+                )
+        sizes, listed = np.empty((2, len(left)), np.int64), np.empty_like(columns)
+        room = Groups(np.empty_like(left), np.empty_like(left))
+        most, limited, count = by_group(columns, catalog.group, left, wanted, sizes, listed, room)
+        if most < wanted:
+            over = zip(catalog.quotas.items(), sizes[0] > left, strict=False)
+            full = dict(quota for quota, is_over in over if is_over)
             raise ValueError(
                 f"the quotas {full!r:.200} let only {most} of the items allowed fill {wanted} open "
                 "slots; allow items of other groups"
             )
-        limited = left < np.minimum(sizes, wanted)
-        places = np.where(limited, np.arange(len(left)), len(left))[groups]
-        order = np.argsort(places, kind="stable")
-        limited &= left > 0
-        starts = np.append(0, np.cumsum(sizes[limited]))
-        return columns[order[left[groups[order]] > 0]], Groups(starts, left[limited])
+        return listed[:count], Groups(room.starts[: limited + 1], room.quotas[:limited])

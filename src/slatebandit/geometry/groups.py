@@ -5,7 +5,7 @@ from typing import NamedTuple
 from slatebandit.geometry.matchings import add_slack, start
 from slatebandit.geometry.plan import Plan
 from slatebandit.geometry.sampling import BIN, weigh_bins
-from slatebandit.jit import Floats, Ints, kernel
+from slatebandit.jit import Floats, Ints, kernel, unchecked
 
 
 class Groups(NamedTuple):
@@ -18,6 +18,42 @@ class Groups(NamedTuple):
 def most_bins(slots: int) -> int:
     """Each group that weighs over 1 cuts two bins short, and there are fewer than s of them."""
     return 4 * slots + 1
+
+
+@unchecked
+@kernel
+def by_group(
+    columns: Ints, group: Ints, left: Ints, slots: int, sizes: Ints, listed: Ints, groups: Groups
+) -> tuple[int, int, int]:
+    """List the `columns` that quotas allow, first those of the groups that they limit.
+
+    Column j is in `group[j]`, of which `left` more may be shown; the last group has no quota.
+    `sizes` is (2, groups), and its first row gets each group's count.
+
+    Returns:
+        The most slots that they can fill, the groups limited, and the columns listed.
+    """
+    for g in range(len(left)):
+        sizes[0, g] = 0
+    for column in columns:
+        sizes[0, group[column]] += 1
+    most = limited = count = 0
+    for g in range(len(left)):
+        most += min(sizes[0, g], left[g])
+        sizes[1, g] = -1  # where its next column goes, if it is limited
+        if 0 < left[g] < min(sizes[0, g], slots):
+            groups.starts[limited], groups.quotas[limited], sizes[1, g] = count, left[g], count
+            limited, count = limited + 1, count + sizes[0, g]
+    groups.starts[limited] = count
+    for column in columns:
+        g = group[column]
+        if sizes[1, g] >= 0:
+            listed[sizes[1, g]] = column
+            sizes[1, g] += 1
+        elif left[g] > 0:
+            listed[count] = column
+            count += 1
+    return most, limited, count
 
 
 @kernel

@@ -32,11 +32,20 @@ def rebuild(tree: Floats, items: int) -> None:
                 tree[node, row] = tree[2 * node, row] + tree[2 * node + 1, row]
 
 
+@kernel
+def fill(tree: Floats, weights: Floats, factor: float) -> None:
+    """Give the first items `factor` times these weights, and the others 0. One row serves all."""
+    room, (rows, items) = len(tree) // 2, weights.shape
+    for item in range(room):
+        for row in range(tree.shape[1]):
+            weight = weights[min(row, rows - 1), item] if item < items else 0.0
+            tree[room + item, row] = factor * weight
+    rebuild(tree, room)
+
+
 def set_leaves(tree: Floats, weights: Floats) -> None:
     """Give the first items these (rows, K) weights, and the others 0."""
-    room = leaves(tree)
-    room[:, : weights.shape[1]], room[:, weights.shape[1] :] = weights, 0
-    rebuild(tree, room.shape[1])
+    fill(tree, np.array(weights, np.float64, order="C"), 1.0)
 
 
 @kernel

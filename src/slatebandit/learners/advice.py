@@ -16,15 +16,17 @@ class Advice(NamedTuple):
 
 def gathered(advice: list[list[int] | Floats], slots: int, shape: tuple[int, int]) -> Advice:
     """Return each policy's slate or table as one `Advice`."""
-    slates, tables = [], []
+    slates: list[int] = []
+    tables: list[Floats] = []
     for said in advice:
         if isinstance(said, list):
-            slates.append(said)
-        else:
+            slates += said
+            continue
+        if len(tables) < 2 or said is not tables[-1]:  # the first may be written to
             tables.append(said)
-            slates.append([-len(tables)] * slots)
-    stacked = np.array(tables, float, order="C").reshape(len(tables), *shape)
-    return Advice(np.array(slates, np.int64).reshape(len(slates), slots), stacked)
+        slates += [-len(tables)] * slots
+    stacked = np.array(tables, float, order="C") if tables else np.empty((0, *shape))
+    return Advice(np.array(slates, np.int64).reshape(len(advice), slots), stacked)
 
 
 @kernel
@@ -38,19 +40,20 @@ def mix(advice: Advice, weights: Floats, share: float, marginals: Floats) -> Non
                 marginals[min(slot, rows - 1), slate[slot]] += weight
         else:
             for row in range(rows):
+                mixed, advised = marginals[row], advice.tables[-1 - slate[0], row]
                 for item in range(items):
-                    marginals[row, item] += weight * advice.tables[-1 - slate[0], row, item]
+                    mixed[item] += weight * advised[item]
 
 
 @kernel
 def look_up(
-    advice: Advice, marginals: Floats, columns: Ints, drawn: Ints, slates: Ints, chances: Floats
+    advice: Advice, marginals: Floats, columns: Ints, slates: Ints, chances: Floats
 ) -> None:
-    """Write the columns of the items `drawn`, their `marginals` and each policy's advice."""
+    """Turn the places in `slates` into columns; write their `marginals` and all the advice."""
     rows = len(marginals)
-    for t in range(len(drawn)):
-        for slot in range(drawn.shape[1]):
-            row, item = min(slot, rows - 1), drawn[t, slot]
+    for t in range(len(slates)):
+        for slot in range(advice.slates.shape[1]):
+            row, item = min(slot, rows - 1), slates[t, slot]
             slates[t, slot], chances[t, 0, slot] = columns[item], min(1.0, marginals[row, item])
             for policy in range(len(advice.slates)):
                 slate, chance = advice.slates[policy], 0.0

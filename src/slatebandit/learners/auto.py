@@ -22,6 +22,7 @@ from slatebandit.learners.forecast import forecaster as forecasting
 from slatebandit.learners.forecast.tally import GROWTH, longest_wait
 from slatebandit.learners.learner import Said
 from slatebandit.learners.problem import Problem
+from slatebandit.learners.ranking import rank
 from slatebandit.learners.rounds import BLEND, FIXED, MEMBERS
 from slatebandit.learners.scope import Bans, Scope
 from slatebandit.learners.settings import Settings
@@ -104,6 +105,11 @@ class Guarded:
         self._no_pins = np.full(slots, OPEN)
         self._replan(afresh=True)
 
+    @property
+    def informed(self) -> bool:
+        """Whether the context model's advice differs from the forecaster's."""
+        return self.personal is not None and self.personal.informed
+
     @cached_property
     def _narrowing(self) -> playing.Narrowing:
         plan = empty_plan(self.lineup.plan.tree, self.problem.slots)
@@ -148,12 +154,11 @@ class Guarded:
         forecast, own, rest = self._ruled(scope) if scope.ruled else self._unruled(scope)
         weights = self.guard.among if scope.ruled else self.guard.weights[BLEND:]
         personal = forecast
-        if (features or self.described) and (model := self.personal) and model.informed:
-            personal = self._rank(scope, *model.appraise(features, scope.columns, self.forecaster))
-        advice, table = (
-            gathered([own, forecast, personal, *said], scope.slots, scope.shape),
-            rest.copy(),
-        )
+        if (features or self.described) and self.informed:
+            scores = self._model().appraise(features, scope.columns, self.forecaster)
+            personal = self._rank(scope, *scores)
+        advice = gathered([own, forecast, personal, *said], scope.slots, scope.shape)
+        table = rest.copy()
         playing.combine(advice, self.blend.weights, weights, 1 - self.gamma, table)
         if not (said or features or self.described):
             return table, advice._replace(slates=advice.slates[: self.plain_advisers])
@@ -319,14 +324,8 @@ class Guarded:
 
     def _rank(self, scope: Scope, score: Floats, steepness: Floats) -> Floats:
         """Return the marginals of a lineup of the scope's own items."""
-        chance = scope.ration(score, steepness)
-        if len(scope.rows) == 1:
-            return chance[None]
         seating, orders = self._narrowing.lineup.seating, self.lineup.seating.orders
-        _seat(seating, orders, scope.pins, orders[0, 0] >= 0)
-        line, table = np.argsort(-score, kind="stable"), np.empty(scope.shape)
-        lining.spread(seating.shares, line, chance[line], table)
-        return table
+        return rank(scope, score, steepness, seating, orders)
 
 
 def _table(lineup: lining.Lineup, length: int, scope: Scope) -> Floats:

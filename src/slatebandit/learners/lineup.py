@@ -81,7 +81,7 @@ def head_length(items: int, slots: int) -> int:
 
 
 @kernel
-def _sort(line: Ints, score: Floats, items: int, head: int) -> None:
+def sort_head(line: Ints, score: Floats, items: int, head: int) -> None:
     """Bring the best of the first `items` to the head. The last line is nearly right."""
     for place in range(1, items):
         column, to = line[place], min(place, head) - 1
@@ -99,7 +99,7 @@ def line_up(lineup: Lineup, score: Floats, steepness: Floats, items: int) -> Non
     """Make the plan follow the scores."""
     line, tree, slots = lineup.line, lineup.plan.tree, len(lineup.plan.sampler.rows)
     head, chance = head_length(items, slots), lineup.scratch[0]
-    _sort(line, score, items, head)
+    sort_head(line, score, items, head)
     last = line[min(slots, head) - 1]
     if not abs(score[last] - lineup.bar[0]) * steepness[last] < 1:  # the last bar is far off
         lineup.bar[0] = score[last]
@@ -189,7 +189,7 @@ def line_up_few(
 ) -> None:
     """Make `view`, on an empty tree, the plan of the first `count` in its line; `clear` after."""
     if len(view.seating.shares) > 1:
-        _sort(view.line, score, count, min(count, 4 * slots + SPARE // 16))
+        sort_head(view.line, score, count, min(count, 4 * slots + SPARE // 16))
     for place in range(count):
         view.place[view.line[place]] = place
     _solve_head(view, score, steepness, count, flags, slots, 1.0)
@@ -248,7 +248,7 @@ def mend(lineup: Lineup, score: Floats, steepness: Floats, items: int) -> None:
     """Settle the plan after items have joined or left, visiting the head alone."""
     plan, slots = lineup.plan, len(lineup.plan.sampler.rows)
     head = head_length(items, slots)
-    _sort(lineup.line, score, head, head)
+    sort_head(lineup.line, score, head, head)
     for place in range(head):
         lineup.place[lineup.line[place]] = place
     _solve_head(lineup, score, steepness, head, plan.sampler.taken, slots, plan.scale[0])

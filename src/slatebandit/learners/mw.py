@@ -278,10 +278,10 @@ class MultiplicativeWeights:
 
     def draw_without(self, bans: Bans, key: int, first: int, slates: Ints, chances: Floats) -> int:
         """Draw under `bans` and return how many items were allowed, or return 0."""
-        request = self.count, self.rates.gamma, bans, key, first, slates, chances
+        items, gamma = self.count, self.rates.gamma
         if bans.limited:
-            return _play_among(*self._shortlist, *request)
-        return _play_without(*self._view, *request)
+            return _play_among(*self._shortlist, items, gamma, bans, key, first, slates, chances)
+        return _play_without(*self._view, items, gamma, bans, key, first, slates, chances)
 
     def mixture(self, scope: Scope, said: Said, features: bytes) -> tuple[Floats, Advice]:
         """Return the marginals for any request, and the policies' advice."""

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slatebandit.geometry.chance import branch
 from slatebandit.geometry.groups import Groups, most_bins, prepare_groups, refit
 from slatebandit.geometry.narrowing import OPEN, seat_pins
-from slatebandit.geometry.plan import FLOOR, Plan, empty_plan, load, marginals, play
-from slatebandit.geometry.tree import new_tree, set_leaves
-from slatebandit.jit import Floats, Ints, unchecked
+from slatebandit.geometry.plan import Plan, draw_mixed, empty_plan, load, marginals, settle
+from slatebandit.geometry.tree import fill, new_tree
+from slatebandit.jit import Flags, Floats, Ints, kernel, unchecked
 from slatebandit.learners.advice import Advice, look_up
 from slatebandit.learners.problem import Problem
 from slatebandit.learners.sharing import ration
 
-_play, _prepare_groups, _ration = unchecked(play), unchecked(prepare_groups), unchecked(ration)
-_NOTHING = np.zeros(0)
+_ration = unchecked(ration)
 NO_GROUPS = Groups(np.zeros(1, np.int64), np.zeros(0, np.int64))
 
 
@@ -28,8 +28,39 @@ class Bans(NamedTuple):
     eligible: Ints  # sorted; some may repeat
 
 
+@unchecked
+@kernel
+def _draw(
+    plan: Plan,
+    table: Floats,
+    advice: Advice,
+    scope: tuple[Ints, Ints, Ints, Ints],
+    spans: Ints,
+    key: int,
+    first: int,
+    slates: Ints,
+    chances: Floats,
+) -> None:
+    """Load a scratch plan with `table`, and draw. `scope` is its columns, pins and groups."""
+    (columns, pins, starts, quotas), slots = scope, len(plan.sampler.rows)
+    fill(plan.tree, table, len(table) / len(plan.scale))
+    if len(quotas) and slots > 1:
+        for row in range(slots):
+            plan.scale[row] = 1.0
+        prepare_groups(plan, len(columns), Groups(starts, quotas), spans)
+    else:
+        settle(plan)
+    for t in range(len(slates)):
+        draw_mixed(plan, len(columns), 0.0, branch(key, first + t), slates[t][:slots])
+    look_up(advice, table, columns, slates, chances)
+    seat_pins(pins, slots, slates, chances)
+
+
 class Bench(dict[tuple[int, int, int], Plan]):
     """Scratch plans, kept between requests."""
+
+    def __init__(self, slots: int) -> None:
+        self.spans = np.empty((slots + 1, 3), np.int64)  # for `prepare_groups`
 
     def plan(self, rows: int, slots: int, items: int) -> Plan:
         """Return a plan with room for `items`."""
@@ -61,7 +92,7 @@ class Scope:
     ) -> None:
         self.problem, self.bench, self.pins = problem, bench, pins
         self.columns, self.groups, self.bans = columns, groups, bans
-        self.open = np.flatnonzero(pins == OPEN)
+        (self.open,) = (pins == OPEN).nonzero()
         self.slots = len(self.open)
         self.rows = self.open if problem.ordered else self.open[:1] * 0
         self.shape = len(self.rows), len(columns)
@@ -78,8 +109,9 @@ class Scope:
     @cached_property
     def uniform(self) -> Floats:
         """The marginals of uniform play, as nearly as the quotas allow."""
-        table = np.full(self.shape, self.slots / self.shape[0] / self.shape[1])
-        return self.project(table) if self.grouped else table
+        table, (rows, items) = np.empty(self.shape), self.shape
+        table[:] = self.ration(np.ones(items)) / rows if self.grouped else self.slots / rows / items
+        return table
 
     def gather(self, table: Floats) -> Floats:
         """Return this scope's part of a table on all rows and columns."""
@@ -87,12 +119,16 @@ class Scope:
             return table[:, : self.problem.items]
         return table[:, self.columns][self.rows]
 
-    def ration(self, values: Floats, steepness: Floats = _NOTHING) -> Floats:
-        """Return each item's chance, by scores and their steepness or else by weights."""
-        chance, pool = np.empty(len(values)), np.empty((3, len(values)))
-        tight = np.zeros(len(self.groups.starts), np.bool_)
-        _ration(values, steepness, self.groups, self.slots, chance, pool, tight)
-        return self.ration(np.maximum(chance, FLOOR)) if len(steepness) else chance
+    @cached_property
+    def scratch(self) -> tuple[Floats, Flags]:
+        """Room for `sharing.ration`, and two more rows."""
+        return np.empty((5, len(self.columns))), np.empty(len(self.groups.starts), np.bool_)
+
+    def ration(self, weights: Floats) -> Floats:
+        """Return each item's chance, as nearly in proportion to its weight as the rules allow."""
+        chance = np.empty(len(weights))
+        _ration(weights, chance[:0], self.groups, self.slots, chance, *self.scratch)
+        return chance
 
     def project(self, weights: Floats) -> Floats:
         """Return the marginals that are nearest to positive `weights`, and obey the rules."""
@@ -108,19 +144,13 @@ class Scope:
         self, table: Floats, advice: Advice, key: int, first: int, slates: Ints, chances: Floats
     ) -> None:
         """Fill in the slates numbered from `first`, with the marginals `table`."""
-        count, (rows, items) = len(slates), self.shape
-        drawn = np.empty((count, self.slots), np.int64)
-        if self.grouped and self.slots > 1:  # a subset is drawn as a ranking whose rows are alike
-            plan = self.bench.plan(self.slots, self.slots, items)
-            set_leaves(plan.tree, table * (rows / self.slots))
-            plan.scale[:] = 1
-            _prepare_groups(plan, items, self.groups, np.empty((self.slots + 1, 3), np.int64))
-        else:
-            load(plan := self.bench.plan(rows, self.slots, items), table)
-        _play(plan, items, 0.0, key, first, drawn, chances)
-        look_up(advice, np.ascontiguousarray(table), self.columns, drawn, slates, chances)
-        if self.slots < len(self.pins):
-            seat_pins(self.pins, self.slots, slates, chances)
+        # Under quotas a subset is drawn as a ranking whose rows are alike.
+        rows, table = self.slots if self.grouped else len(self.rows), np.ascontiguousarray(table)
+        plan, scope = (
+            self.bench.plan(rows, self.slots, len(self.columns)),
+            (self.columns, self.pins, *self.groups),
+        )
+        _draw(plan, table, advice, scope, self.bench.spans, key, first, slates, chances)
 
     def scatter(self, table: Floats) -> Floats:
         """Return marginals on all rows and columns, with the pins in."""

@@ -77,9 +77,11 @@ def ration(
     """Share out the slots so that no group gets more than its quota.
 
     A group that is over shares out just its quota, and leaves the pool. That only adds to the
-    others' chances, so it would be over to the end. `pool` is (3, items) scratch; `tight` has a
-    False for each group, and one more.
+    others' chances, so it would be over to the end. `pool` is (3, items) scratch; so is
+    `tight`, with an entry for each group and one more.
     """
+    for group in range(len(tight)):
+        tight[group] = False
     starts, scored, again = groups.starts, len(steepness) > 0, True
     while again:
         size, left, again = 0, float(slots), False

@@ -31,7 +31,7 @@ def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarra
 
 def capture(learner: Any) -> dict[str, np.ndarray]:
     """Return views of the state. A plan's sums and sampler follow from its weights and scales."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for attribute in learner.stored:
         for name, part in _parts(attribute, getattr(learner, attribute)):
             if hasattr(part, "stored"):
