@@ -256,6 +256,7 @@ def test_scores_are_optimistic_roots(rng):
     deviation = (1 - optimism.CROWDING / 2) * np.sqrt(lasting) / (2 * np.sqrt(mean))  # of the root
     width = np.minimum(optimism.WIDEST, np.sqrt(1 + optimism.HASTE * 40 * variance / mean))
     growth = 1 + (500 * lasting / mean) ** (1 / 8)
+    growth *= 1 + optimism.SKEW / (1 + mean**2 / variance)
     assert_allclose(score, np.sqrt(mean) + optimism.OPTIMISM * deviation * growth / width)
     assert_allclose(1 / steepness, optimism.REACH * deviation * width)
 

@@ -13,7 +13,8 @@ LASTING = 1  # the share of the variance that is worth exploring
 CHOICE = 2  # how much of the usual optimism the size of the catalogue calls for
 BLIND = 3  # the exposure that an item always shown gets before its feedback arrives
 
-OPTIMISM = 0.53  # in standard deviations; an item that was always shown gets twice this
+OPTIMISM = 0.47  # in standard deviations; an item that was always shown gets twice this
+SKEW = 0.8  # what a belief that rests on no clicks adds to that: its upper tail is the longer
 REACH = 3.6  # standard deviations below the bar, where an item's chance ends
 CROWDING = 0.4  # the share of optimism that is dropped when every item fits in the slate
 FLEETING = 2e-3  # the rate of change at which exploring loses half of what it can lose
@@ -49,6 +50,7 @@ def appraise(
         rarity = lasting * variance[j] / mean[j]
         deviation = choice * sqrt(rarity) / 2
         growth = 1.0 + sqrt(sqrt(sqrt(horizon * rarity)))
+        growth *= 1.0 + SKEW * variance[j] / (variance[j] + mean[j] ** 2)
         width = min(WIDEST, sqrt(1.0 + HASTE * blind * variance[j] / mean[j]))
         score[j] = sqrt(mean[j]) + OPTIMISM * deviation * growth / width
         steepness[j] = 1.0 / (REACH * deviation * width)
