@@ -18,6 +18,7 @@ _restate, _score, _renew = unchecked(restate), unchecked(optimism.appraise), unc
 
 MARGIN = 3.0  # the lead in log likelihood at which the model takes over from the forecaster
 FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings among the items
+VARIETY = 14.0  # what is added to that where no two contexts are alike
 
 
 class ContextModel:
@@ -100,9 +101,11 @@ class ContextModel:
         mean, variance, score, steepness = table[0], table[1], table[2], table[3]
         records, columns = np.frombuffer(features, RECORD), np.ascontiguousarray(columns)
         keys = self.items.keys[columns]
-        _appraise(self.state, self.items, records, columns, keys, self.slots, mean, variance)
+        varied = _appraise(
+            self.state, self.items, records, columns, keys, self.slots, mean, variance
+        )
         _score(forecaster.outlook, mean, variance, score, steepness)
-        return score, steepness * FIRMNESS
+        return score, steepness * (FIRMNESS + VARIETY * varied)
 
     def learn(self, features: bytes, slate: Ints, rewards: Floats, forecaster: Forecaster) -> None:
         """Learn from one round. A reward of NaN, or a column of −1, teaches nothing."""

@@ -6,7 +6,7 @@ independent Gaussian belief.
 """
 
 from math import exp, log, log1p
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,8 +63,10 @@ MEMO = 256  # items' terms whose sums over the context are kept during one appra
 SLOT = 0  # the context's first term; it is crossed with the constant alone
 SETTLING = 40.0  # the clicks during which the base follows the mean reward
 BLOCK = 256  # the items whose evidence is gathered at once
-RECURRING = 30.0  # a term is worth exploring once it has come for so many clicks an item
-POOLED = 3.0  # the worth of a trial, over the squared variance that rare terms add
+RECURRING = 30.0  # a set's member is worth exploring once it has come for so many clicks an item
+SINGLE = 0.03  # the share of that wait for a term that stands alone, as a segment does
+RESTLESS = 2.5  # times a drifting weight's variance: its prior is fitted to the items shown alone
+POOLED = 6.0  # the worth of a trial, over the squared variance that rare terms add
 WIDEST_POOL = 8.0  # past this variance, that worth grows only in proportion
 TRIAL = 1.5  # how fast an item's information ends its trial
 OVERLAP = 0.5  # the share of the other weights' variance that counts: correlated, they sum to less
@@ -126,13 +128,16 @@ def _likeness(profile: Floats, terms: np.ndarray) -> float:
 
 
 @vector_kernel
+def _worth(term: Any, recurring: float) -> float:
+    """Return a term's square, of which half counts once it has been seen `recurring` times."""
+    return term.value**2 / (1 + recurring * (1.0 if term.members > 1 else SINGLE) / term.count)
+
+
+@vector_kernel
 def _crossed(
     cells: Cells, chosen: Ints, context: np.ndarray, key: int, now: float, recurring: float
 ) -> tuple[float, float]:
-    """Return the mean and variance of an item's term, summed over the context.
-
-    The variance of a context's term counts by half once it has been seen `recurring` times.
-    """
+    """Return the mean and variance of an item's term, summed over the context."""
     mean = variance = 0.0
     for term in context:
         choice = chosen[term.group]
@@ -140,7 +145,7 @@ def _crossed(
             row = find(cells, term.key + key)
             m, v = belief(cells, row, choice // LEVELS, VARIANCES[choice % LEVELS], now)
             mean += term.value * m
-            variance += term.value**2 * v / (1 + recurring / term.count)
+            variance += _worth(term, recurring) * v
     return mean, variance
 
 
@@ -159,12 +164,12 @@ def appraise(
     slots: int,
     mean: Floats,
     variance: Floats,
-) -> None:
+) -> float:
     """Fill in the columns' odds of a reward, and the part of their variance worth exploring.
 
     `keys` are the columns' own. A rare term's variance is not worth it: it may never come again.
     But where rare terms matter, an item that has had few clicks has much to learn from them
-    together, and is given a trial.
+    together, and is given a trial. Return how far they matter, from 0 to 1.
     """
     cells, chosen, scratch = state.cells, state.priors.chosen, state.scratch
     now = state.scalars[CLOCK]
@@ -178,8 +183,9 @@ def appraise(
         choice = chosen[OWN, term.group]
         if choice > 0:
             speed, prior = choice // LEVELS, VARIANCES[choice % LEVELS]
-            worth = term.value**2 / (1 + recurring / term.count)
+            worth = _worth(term, recurring)
             scattered += prior * (term.value**2 - worth)
+            worth *= RESTLESS if speed else 1.0
             for start in range(0, len(keys), BLOCK):
                 block, value = keys[start : start + BLOCK], term.value
                 gather(cells, term.key, block, speed, now, scratch.found)
@@ -213,6 +219,7 @@ def appraise(
         known = cells[find(cells, context[0].key + keys[j]), INFORMATION]
         variance[j] += POOLED * scattered * min(scattered, WIDEST_POOL) / (1 + TRIAL * known) ** 2
         variance[j] = (variance[j] + 1e-12) * mean[j] ** 2
+    return min(scattered / WIDEST_POOL, 1.0)
 
 
 @vector_kernel
