@@ -7,6 +7,7 @@ apart and taken off. Times are the process's own, so other work on the machine m
 """
 
 import argparse
+from itertools import cycle
 from pathlib import Path
 from time import perf_counter
 from time import process_time as clock
@@ -70,6 +71,26 @@ def our_speeds(algorithm, ordered, batched, rates, slots, rng):
     ]
 
 
+def under_rules(rates, slots, rng):
+    """Yield the rounds a second of ordered "auto", once trained, with new rules in each request."""
+    bandit, items = SlateBandit(len(rates), slots, seed=0), len(rates)
+    in_batches(bandit, rates, rng)
+
+    def some(among, size):
+        return rng.choice(among, min(size, items // 2), replace=False).tolist()
+
+    for name, rule in {
+        "20 of the 40 best excluded": lambda: {"exclude": some(rates.argsort()[-40:], 20)},
+        "one pinned": lambda: {"pinned": {0: some(items, 1)[0]}},
+        "200 eligible": lambda: {"eligible": some(items, 200)},
+    }.items():
+        rules = cycle([rule() for _ in range(100)])
+        calls = lambda: bandit.choose(**next(rules)), bandit.learn, lambda slate: slate.items  # noqa: B023
+        for rounds in (100, ROUNDS // 5):  # the first compiles
+            seconds = one_by_one(*calls, rates.tolist(), slots, rounds, rng)
+        yield name, rounds / seconds
+
+
 def slowest(rates, slots, rng):
     """Return the µs of the slowest round in a thousand, ordered under "auto", by the wall clock."""
     bandit, times = SlateBandit(len(rates), slots, seed=0), []
@@ -104,6 +125,8 @@ def main():
                     name = f"`{algorithm}`, {'ordered' if ordered else 'unordered'}"
                     cell = f"{later / peer:,.1f}× ({first / peer:,.1f}×)"
                     table.setdefault(name + ", batches" * batched, []).append(cell)
+        for name, speed in under_rules(rates, slots, rng):
+            table.setdefault(f"`auto`, {name}", []).append(f"{speed / peer:,.1f}×")
         cell = "{:,.0f} ({:,.0f})".format(*slowest(rates, slots, rng))
         table.setdefault("`auto`, slowest round in 1,000 (of all), µs", []).append(cell)
     print("| K, s |", " | ".join(f"{items:,}, {slots}" for items, slots in SIZES), "|")

@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import typeof_impl
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -51,16 +53,44 @@ def _cache_folder(path: Path) -> str:
     return str(folder) if os.access(folder, os.W_OK) else ""
 
 
-def _compile(function: Function, fastmath: set[str]) -> Function:
-    options: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    folder = _cache_folder(Path(function.__code__.co_filename))
-    theirs, _config.CACHE_DIR = _config.CACHE_DIR, folder
-    try:
-        return cast(
-            Function, numba.njit(function, cache=bool(folder), fastmath=fastmath, **options)
-        )
-    finally:
-        _config.CACHE_DIR = theirs
+class _Kernel:
+    """Two compilations, each made when it is first needed.
+
+    Most kernels are called only by others, and the code that unpacks Python's arguments would take
+    longer to compile than they do.
+    """
+
+    def __init__(self, function: Callable[..., Any], fastmath: set[str]) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.fastmath = function, fastmath
+
+    def __call__(self, *arguments: object) -> object:
+        return self.outer(*arguments)
+
+    @functools.cached_property
+    def outer(self) -> Any:
+        """The one that Python calls."""
+        return self._dispatcher("outer")
+
+    @functools.cached_property
+    def inner(self) -> Any:
+        """The one that kernels call."""
+        return self._dispatcher("inner", no_cpython_wrapper=True)
+
+    def _dispatcher(self, name: str, **options: Any) -> Any:
+        options |= {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+        folder = _cache_folder(Path(self.function.__code__.co_filename))
+        with global_compiler_lock:
+            theirs, _config.CACHE_DIR = _config.CACHE_DIR, str(Path(folder, name))
+            try:
+                return numba.njit(cache=bool(folder), fastmath=self.fastmath, **options)(
+                    self.function
+                )
+            finally:
+                _config.CACHE_DIR = theirs
+
+
+typeof_impl.register(_Kernel, lambda held, context: typeof_impl(held.inner, context))
 
 
 def kernel(function: Function) -> Function:
@@ -69,12 +99,12 @@ def kernel(function: Function) -> Function:
     A kernel runs without Numba's reference counts, which would cost more than most rounds do.
     So it cannot allocate: its scratch space comes in its arguments.
     """
-    return _compile(function, set())
+    return cast(Function, _Kernel(function, set()))
 
 
 def vector_kernel(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered, so that they run on vector units."""
-    return _compile(function, {"reassoc", "contract", "nsz", "arcp"})
+    return cast(Function, _Kernel(function, {"reassoc", "contract", "nsz", "arcp"}))
 
 
 def direct(function: Function, *arguments: object) -> Function:
@@ -84,7 +114,7 @@ def direct(function: Function, *arguments: object) -> Function:
     """
     if _config.DISABLE_JIT:
         return function
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+    return cast(Function, cast(Any, function).outer.compile(tuple(map(numba.typeof, arguments))))
 
 
 def unchecked(function: Function) -> Function:

@@ -137,7 +137,10 @@ class Catalog:
             distinct("groups", as_ids("groups", groups)), groups.values(), strict=True
         ):
             if str(item) not in places:
-                raise ValueError(f"{item!r} in groups is not among these items; leave it out")
+                raise ValueError(
+                    f"{item!r} in groups is not among the items given here; map each of those "
+                    "to its group, as in {item: group}"
+                )
             if isinstance(group, bool) or not isinstance(group, str | int | np.integer | None):
                 raise TypeError(f"the group of {item!r} must be one str or int, not {group!r:.80}")
             if group is not None:

@@ -105,7 +105,8 @@ def as_table(rewards: Any, problem: Problem) -> Floats:
     shapes = {(problem.items,), (problem.rows, problem.items)}
     if table.shape[1:] not in shapes:
         raise ValueError(
-            f"rewards have shape {table.shape}; give each round {min(shapes, key=len)}"
+            f"a round's rewards have shape {table.shape[1:]}, for {problem.items} items; give a "
+            "row for each round and a column for each item"
         )
     for extreme in (table.min(), table.max()) if table.size else ():
         if not problem.low <= extreme <= problem.high:

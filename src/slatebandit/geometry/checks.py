@@ -13,7 +13,7 @@ SLACK = 1e-6  # on sums; single precision stays within it
 def whole(name: str, value: object, least: int, most: float = 1e18) -> int:
     """Return `value` as an int from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
+        raise TypeError(f"{name} must be a whole number, not {value!r:.80}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     if value > most:
