@@ -62,7 +62,7 @@ def record(tally: Tally, item: int, column: int, reward: float) -> None:
 @vector_kernel
 def longest_wait(items: int, slots: int) -> float:
     """Return the most rounds between renewals: a dearer renewal is spread over more of them."""
-    return 2.0 * np.sqrt(items) + 2.0 * slots + items / 128
+    return 3.0 * np.sqrt(items) + 2.0 * slots + items / 128
 
 
 @vector_kernel
