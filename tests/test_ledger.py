@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import csv
 import math
 
 import numpy as np
@@ -305,13 +306,17 @@ async def test_the_running_evidence_is_what_evaluate_finds_in_the_log(tmp_path, 
 
 
 @in_a_loop
-async def test_a_total_is_logged_as_equal_shares(tmp_path, clock):
+async def test_a_total_is_logged_as_such_and_never_evaluated_as_a_reward(tmp_path, clock):
     async with serving(tmp_path / "db", clock, algorithm="comband", ordered=False) as engine:
         (slate,) = await engine.choose("news")
         await engine.reward("news", slate.id, 1.5)
         clock.now += 10
         assert (await settled(engine)).progress.total_reward == 1.5
-        assert (await logged(engine))[slate.id][1] == [0.5] * 3
+        (log := tmp_path / "log.csv").write_text(await exported(engine))
+    with log.open() as rows:
+        assert [float(row["slate_total"]) for row in csv.DictReader(rows)] == [1.5] * 3
+    with pytest.raises(ValueError, match="reward"):
+        evaluate(log, "uniform")
 
 
 @in_a_loop

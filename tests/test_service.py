@@ -230,8 +230,9 @@ def test_each_algorithm_with_its_settings_learns_what_the_library_does(http, nam
     http.world.now += 601
     assert ok(http.post(f"{url}/probabilities"))["probabilities"] == [twin.probabilities().tolist()]
     assert constants.items() <= ok(http.get(url))["algorithm"].items()
-    logged = [float(row["reward"]) for row in csv.DictReader(http.get(f"{url}/log").iter_lines())]
-    assert logged == ([0.75, 0.75] if name == "comband" else [1])  # an unseen slot has no row
+    column, expected = ("slate_total", [1.5, 1.5]) if name == "comband" else ("reward", [1])
+    logged = [float(row[column]) for row in csv.DictReader(http.get(f"{url}/log").iter_lines())]
+    assert logged == expected  # an unseen slot has no row
 
 
 def test_features_quotas_and_rules_hold_for_a_batch(http):

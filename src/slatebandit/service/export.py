@@ -16,10 +16,14 @@ Line = tuple[Slate, list[float | None], float]
 async def as_csv(
     read: Callable[[int, int], Awaitable[Rows]], head: int, totals: bool
 ) -> AsyncIterator[str]:
-    """Yield the header, and then the rounds that entries up to `head` closed, in that order."""
+    """Yield the header, and then the rounds that entries up to `head` closed, in that order.
+
+    `totals` stand on each row of their slate under a name of their own, so that nothing takes
+    them for the rewards of slots.
+    """
     from slatebandit.logs.writing import CSV_HEADER, rounds_to_csv  # polars is slow to import
 
-    yield CSV_HEADER
+    yield CSV_HEADER.replace("reward", "slate_total") if totals else CSV_HEADER
     lines: list[Line] = []
     openings: dict[int, bytes] = {}
     first, covered = 1, range(0)
@@ -46,5 +50,5 @@ def _lines(opening: Entry, held: Held, totals: bool) -> Iterator[Line]:
         slots = len(slate.items)
         rewards = held.get(slate.id) or (0.0,) * slots
         if totals:
-            rewards = (rewards[0] / slots,) * slots
+            rewards = (rewards[0],) * slots
         yield slate, as_learnt(rewards), opening.time
