@@ -21,7 +21,7 @@ import vowpal_wabbit_next as vw
 
 from slatebandit import SlateBandit
 
-SEEDS = (0, 1, 2)
+SEEDS = (100, 101, 102, 103, 104)
 DEVICES = ("mobile", "desktop", "tablet")
 
 
@@ -90,11 +90,12 @@ def churn(rng, items=30, slots=3, rounds=60_000, every=100, topics=8, rate=0.03,
     return World(first, slots, [{}] * rounds, rates, np.arange(rounds) // every, changes)
 
 
-def noise(rng, items=100, slots=5, rounds=50_000, rate=0.03, memory=np.inf):
+def noise(rng, items=100, slots=5, rounds=50_000, rate=0.03, memory=np.inf, words=4):
     """Everyone has the same tastes; the context, with a user id and some words, is noise."""
     rates, contexts = scaled(0.8 * tastes(rng, 100, (items,), memory), rate), visitors(rng, rounds)
-    users, words = rng.integers(20_000, size=rounds), rng.zipf(1.5, (rounds, 4))
-    for context, user, said in zip(contexts, users, words.tolist(), strict=True):
+    users = rng.integers(20_000, size=rounds)
+    texts = rng.zipf(1.2, (rounds, words))
+    for context, user, said in zip(contexts, users, texts.tolist(), strict=True):
         context |= {"user": f"u{user}", "words": [f"w{word}" for word in said]}
     return World(featureless(items), slots, contexts, rates, np.arange(rounds) * 100 // rounds, {})
 
@@ -238,6 +239,7 @@ def main():
         "bibtex": partial(bibtex, arguments.shared),
         "noise": noise,
         "noise-drift": partial(noise, memory=30),
+        "noise-text": partial(noise, words=60),
     }
     print("| World | Learner | Clicks | Missed | Missed, by seed | Rounds a second |")
     print("|---|---|--:|--:|--:|--:|")

@@ -90,7 +90,30 @@ def test_a_number_is_standardised_and_a_text_has_length_one_with_rare_members_ah
         found = expanded(census, {"words": [*range(terms.TEXT), f"w{word % 10}"]})
     assert (found["value"] ** 2).sum() == pytest.approx(1)
     assert found["count"][found["value"].argsort()].tolist() == [100] * terms.TEXT + [10]
-    assert found["value"].max() > 3 * found["value"].min()
+    common, rare = (np.log1p(300 / n) * n / (n + terms.ONE_OFF) for n in (100, 10))
+    assert found["value"].max() / found["value"].min() == pytest.approx(rare / common)
+
+
+def test_a_text_loses_the_words_that_every_text_has():
+    census = terms.new_census()
+    for text in range(100):
+        found = expanded(
+            census, {"words": ["the", "of", *(f"{text % 10}.{word}" for word in range(terms.TEXT))]}
+        )
+    assert len(found) == terms.TEXT
+    assert found["count"].max() < 100
+    assert (found["value"] ** 2).sum() == pytest.approx(1)
+
+
+def test_texts_are_followed_from_the_first_clicks_and_dropped_if_they_are_noise():
+    bandit, rng = SlateBandit(10, 2, seed=0), np.random.default_rng(0)
+    rates, informed = np.linspace(0.02, 0.3, 10), []
+    for _ in range(3000):
+        slate = bandit.choose({"words": rng.integers(500, size=40).tolist()})
+        bandit.learn(slate, rng.random(2) < rates[list(slate.items)])
+        informed.append(bandit._dealer.learner.informed)
+    assert any(informed[:30])
+    assert not any(informed[1000:])
 
 
 def test_in_a_short_set_common_members_count_about_as_much_as_rare_ones():

@@ -18,7 +18,7 @@ _restate, _score, _renew = unchecked(restate), unchecked(optimism.appraise), unc
 
 MARGIN = 3.0  # the lead in log likelihood at which the model takes over from the forecaster
 FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings among the items
-VARIETY = 14.0  # what is added to that where no two contexts are alike
+VARIETY = 40.0  # what is added to that where no two contexts are alike
 
 
 class ContextModel:

@@ -10,7 +10,7 @@ import numpy as np
 
 from slatebandit.jit import Floats, Ints, vector_kernel
 from slatebandit.learners.context.cells import SPEEDS
-from slatebandit.learners.context.terms import COMMON, LIKENESS, OWN
+from slatebandit.learners.context.terms import COMMON, LIKENESS, OWN, TEXT
 
 VARIANCES = np.array([0.0, 0.05, 0.18, 0.65, 2.5, 8.4, 25.0, 70.0])
 LEVELS = len(VARIANCES)
@@ -19,9 +19,9 @@ SIDE = LIKENESS + 1
 HEAD_START = 3.0  # of a prior of zero, in log likelihood
 FORGIVEN = 12.0  # no candidate falls further behind, so each can come back
 WIDEST = 2.5  # the largest change of log odds that is scored
-# If a set as long as a text matters at all, it gets a wide prior. A narrower one would learn too
-# slowly ever to find the few members that matter, and so would never be shown wrong.
-LONG_SET, TEXT_LEVEL = 8, 5
+# A text gets a wide prior or none, and the wide ones start ahead. A narrow one would learn too
+# slowly ever to find the few words that matter, and so would never be shown wrong.
+TEXT_LEVEL = 5
 FIRST = 3  # the candidate with which the model's constant and the items' own weights start
 
 
@@ -69,7 +69,7 @@ def judge(
     priors: Priors,
     item_group: int,
     context_group: int,
-    members: int,
+    members: float,
     means: Floats,
     chance: float,
     reward: float,
@@ -78,19 +78,19 @@ def judge(
     """Score the candidates by the `means` that they would add to the log odds, and choose one."""
     fit, before = priors.fit[item_group, context_group], priors.chosen[item_group, context_group]
     plain = context_group == COMMON and item_group in (COMMON, OWN)
+    text = members >= TEXT and item_group == OWN
+    start = -HEAD_START if text else HEAD_START
     mean, level, ahead = means[before], fit[before], 0
     for candidate in range(len(fit)):
         gain = weight * advantage(means[candidate] - mean, chance, reward)
         fit[candidate] = max(fit[candidate] + gain - level, -FORGIVEN)
-        ahead += fit[candidate] > (HEAD_START if before == 0 else 0.0)
-    if ahead == 0 and (before == 0 or plain or fit[0] < -HEAD_START):
+        ahead += fit[candidate] > (start if before == 0 else 0.0)
+    if ahead == 0 and (before == 0 or plain or fit[0] < -start):
         return
-    best, most = 0, -np.inf if plain else fit[0] + HEAD_START
+    best, most = 0, -np.inf if plain else fit[0] + start
     for candidate in range(len(fit)):
-        if fit[candidate] > most and candidate % LEVELS:
+        if fit[candidate] > most and candidate % LEVELS >= (TEXT_LEVEL if text else 1):
             best, most = candidate, fit[candidate]
-    if best > 0 and members >= LONG_SET and item_group == OWN:
-        best += max(0, TEXT_LEVEL - best % LEVELS)
     priors.chosen[item_group, context_group] = best
     if item_group != COMMON and not plain:
         priors.telling[0] += (best > 0) - (before > 0)

@@ -42,6 +42,7 @@ from slatebandit.learners.context.terms import (
     OWN,
     PLACES,
     TERM,
+    TEXT,
     VIEWS,
     Census,
     expand,
@@ -58,6 +59,7 @@ LEAD = 5  # over the forecaster, in log likelihood
 FEW_CLICKS = 3.0
 FAINTEST = 1e-100  # rewards whose squares sum to less count as none
 LONGEST_LEAD = 20.0  # either way, so that the other can come back
+TRUSTED = 10.0  # the first lead with texts, which show their worth far sooner if they are followed
 LOG_ODDS = 12.0  # the most that all weights together may add or take
 MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
 SLOT = 0  # the context's first term; it is crossed with the constant alone
@@ -66,10 +68,8 @@ BLOCK = 256  # the items whose evidence is gathered at once
 RECURRING = 30.0  # a set's member is worth exploring once it has come for so many clicks an item
 SINGLE = 0.03  # the share of that wait for a term that stands alone, as a segment does
 RESTLESS = 2.5  # times a drifting weight's variance: its prior is fitted to the items shown alone
-POOLED = 6.0  # the worth of a trial, over the squared variance that rare terms add
-WIDEST_POOL = 8.0  # past this variance, that worth grows only in proportion
+WIDEST_POOL = 8.0  # a trial is worth the square of rare terms' variance, and past this its multiple
 TRIAL = 1.5  # how fast an item's information ends its trial
-OVERLAP = 0.5  # the share of the other weights' variance that counts: correlated, they sum to less
 
 
 class Scratch(NamedTuple):
@@ -217,7 +217,7 @@ def appraise(
         chance = _chance(state.scalars[BASE], mean[j])
         mean[j] = chance / (1 - chance)
         known = cells[find(cells, context[0].key + keys[j]), INFORMATION]
-        variance[j] += POOLED * scattered * min(scattered, WIDEST_POOL) / (1 + TRIAL * known) ** 2
+        variance[j] += scattered * min(scattered, WIDEST_POOL) / (1 + TRIAL * known) ** 2
         variance[j] = (variance[j] + 1e-12) * mean[j] ** 2
     return min(scattered / WIDEST_POOL, 1.0)
 
@@ -269,7 +269,7 @@ def _update(
             if theirs.group != OWN and theirs.group != LIKENESS:
                 x *= slack[index]
             m, v = belief(cells, row, choice // LEVELS, prior, now)
-            share = x / (1 + OVERLAP * information * max(0.0, variance - x * x * v))
+            share = x / (1 + information * max(0.0, variance - x * x * v))
             for speed in range(SPEEDS):
                 pull, known = cells[row, PULL + speed], cells[row, INFORMATION + speed]
                 for level in range(LEVELS):
@@ -369,6 +369,9 @@ def learn(
         unit, rate = scalars[SQUARES] / scalars[SUM], scalars[SUM] / (scalars[SEEN] + 1)
         if scalars[CLOCK] == 0 and scalars[SUM] < FEW_CLICKS * unit:
             continue
+        for term in context[: len(context) * (scalars[CLOCK] == 0)]:
+            if term.members >= TEXT:
+                scalars[LEAD] = TRUSTED
         if scalars[CLOCK] * len(slate) < SETTLING:
             scalars[BASE] = log(rate / (1 - rate))
         scalars[CLOCK] += max(reward, 1e-9 * unit) / (unit * len(slate))

@@ -16,7 +16,7 @@ TERM = np.dtype(
         ("count", "f4"),
         ("group", "i2"),
         ("likeness", "i2"),
-        ("members", "i8"),
+        ("members", "f8"),
     ]
 )
 VIEWS = 3
@@ -26,7 +26,9 @@ PLACES = 1 << 12  # at which the context and an item can be alike
 BINS = 2.5  # to a standard deviation
 ONE_OFF = 1.5  # a set's member that was seen this often has half the weight of its rarity
 # In a text the common members say least. In a short set, of tags say, they say as much as any.
-RARITY, TEXT = 1.5, 24  # the power of a member's rarity, in a set of at least so many
+TEXT = 24  # the members from which a set counts as a text
+SLIGHT = 0.5  # a text loses the members whose square is under this share of the mean
+RECENT = 0.02  # the weight of the latest set in the usual size
 FARTHEST = 3.0  # in standard deviations
 
 
@@ -34,6 +36,7 @@ class Census(NamedTuple):
     """What one side's features have been like."""
 
     groups: Ints  # (GROUPS,) each group's key, or 0
+    members: Floats  # (GROUPS + 1,) the usual size of each group's sets
     numbers: Ints  # each number's key, or 0
     moments: Floats  # (numbers + 1, 3) count, mean and summed squared deviation, of asinh
     counts: Floats  # by hashed key; entry 0 counts the contexts or items themselves
@@ -42,8 +45,10 @@ class Census(NamedTuple):
 def new_census() -> Census:
     """Return a census of nothing."""
     numbers = 1 << 11
-    keys = np.zeros(GROUPS, np.int64), np.zeros(numbers, np.int64)
-    return Census(*keys, np.zeros((numbers + 1, 3)), np.zeros(1 << 16))
+    groups = np.zeros(GROUPS, np.int64), np.zeros(GROUPS + 1)
+    return Census(
+        *groups, np.zeros(numbers, np.int64), np.zeros((numbers + 1, 3)), np.zeros(1 << 16)
+    )
 
 
 @kernel
@@ -82,6 +87,19 @@ def _standardised(census: Census, key: int, value: float, admit: bool) -> float:
 
 
 @kernel
+def _normalise(terms: np.ndarray, squares: float) -> int:
+    """Give a set the length 1, without the members that say little; return how many are left."""
+    least, size, kept = SLIGHT * squares / len(terms) * (len(terms) >= TEXT), 0, 0.0
+    for index in range(len(terms)):
+        if terms[index].value ** 2 >= least:
+            terms[size] = terms[index]
+            size, kept = size + 1, kept + terms[size].value ** 2
+    for index in range(size):
+        terms[index].value /= sqrt(kept)
+    return size
+
+
+@kernel
 def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) -> int:
     """Fill `terms`, group by group, and return their number; `admit` adds them to the census.
 
@@ -102,6 +120,9 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
                 break
             name = scramble(field * VIEWS + view)
             group = _place(census.groups, name, admit)
+            usual = census.members[group] or float(stop - start)
+            if admit:
+                census.members[group] = usual + RECENT * (stop - start - usual)
             for record in records[start:stop]:
                 member, term = np.int64(record.member), terms[size]
                 if view == 1:
@@ -117,17 +138,13 @@ def expand(census: Census, records: np.ndarray, terms: np.ndarray, admit: bool) 
                     value = z / sqrt(stop - start)
                 elif stop - start > 1:
                     rarity = log(1 + (counts[0] + (not admit)) / count)
-                    value = (
-                        rarity ** (RARITY * min(1.0, (stop - start) / TEXT))
-                        * count
-                        / (count + ONE_OFF)
-                    )
+                    value = rarity ** min(1.0, usual / TEXT) * count / (count + ONE_OFF)
                     squares += value * value
                 term.key, term.value, term.count, term.group = key, value, count, group
                 term.likeness = (member + 1) % PLACES if kind in (CATEGORY, COORDINATE) else 0
-                term.members = stop - start if kind == CATEGORY else 0
+                term.members = usual if kind == CATEGORY else 0.0
                 size += 1
-        for index in range(first, size if kind == CATEGORY and squares > 0 else first):
-            terms[index].value /= sqrt(squares)
+        if kind == CATEGORY and squares > 0:
+            size = first + _normalise(terms[first:size], squares)
         start = stop
     return size
