@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from slatebandit import ByScores, SlateBandit, Window, evaluate, evaluate_all, geometry
+from slatebandit import ByScores, LogWriter, SlateBandit, Window, evaluate, evaluate_all, geometry
 from slatebandit.cli import main
 from slatebandit.evaluation import blocks
 from slatebandit.evaluation.means import SHRINKAGE
@@ -161,11 +161,27 @@ def test_a_policy_that_draws_its_slate_is_asked_every_round():
     assert asked == [None] * 70
 
 
+def test_rounds_learnt_live_are_neither_scored_nor_fitted_again():
+    bandit = SlateBandit(ITEMS, 2)
+    with LogWriter("live.csv") as writer:
+        for learnt in (True, False, True):
+            slates = bandit.choose_many(1500)
+            writer.write(slates, clicks := slates.items == "a")
+            if learnt:
+                bandit.learn(slates, clicks)
+            bandit.reseed()
+    bandit.save("model")
+    with pytest.raises(ValueError, match="fitted on 3,000 of the log's 4,500 rounds"):
+        evaluate("live.csv", "model")
+    done = bandit.fit("live.csv")
+    assert (done.rounds, done.repeated) == (1500, 3000)
+
+
 def test_counters_that_match_by_chance_do_not_bar_a_model():
     frame, bandit = played(UNIFORM, 1000), SlateBandit(ITEMS, 2, seed=0)
     bandit.fit(saved(frame[:1000]))
     log = saved(frame[1000:].with_columns(pl.col("round") - 500))
-    assert bandit.was_fitted(log.fingerprints).any()
+    assert np.isin(log.fingerprints, bandit._fitted).any()
     assert evaluate(log, bandit).ips > 0
 
 

@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,9 @@ from slatebandit.learners.mw import MultiplicativeWeights
 from slatebandit.learners.problem import MOST_COORDINATES, Problem
 from slatebandit.learners.settings import Settings
 from slatebandit.slate import Id, Slate, Slates
+
+if TYPE_CHECKING:
+    from slatebandit.logs.log import Log
 
 
 class SlateBandit:
@@ -377,7 +380,7 @@ class SlateBandit:
     def fit(self, log: Any, columns: Mapping[str, str] | None = None) -> fitting.Fit:
         """Train the forecaster and the context model of `"auto"` from a log, in time order.
 
-        Rounds that an earlier `fit` learnt are left out. A log without propensities serves too.
+        Rounds that it has learnt already are left out. A log without propensities serves too.
 
         Args:
             log: A path, or a polars or pandas frame.
@@ -387,13 +390,15 @@ class SlateBandit:
 
         read = read_log(log, columns=columns)
         with self._stream.lock:
-            done, self._fitted = fitting.fit(self._dealer, read, self._fitted)
+            done = fitting.fit(self._dealer, read, known := self.has_seen(read))
+            self._fitted = np.sort(np.concatenate([self._fitted, read.fingerprints[~known]]))
             self._stream.turn()
             return done
 
-    def was_fitted(self, fingerprints: fitting.Prints) -> Flags:
-        """Say of each round of a log, given its fingerprint, whether `fit` has learnt it."""
-        return fitting.among(fingerprints, self._fitted)
+    def has_seen(self, log: "Log") -> Flags:
+        """Say of each round of a log from `read_log` whether `fit` or `learn` has had it."""
+        with self._stream.lock:
+            return fitting.repeated(log, self._fitted, self._receipts)
 
     def reseed(self) -> None:
         """Take fresh draws and slate ids from now on, as if made without a seed."""

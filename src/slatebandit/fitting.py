@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from slatebandit.dealing.catalog import ABSENT
 from slatebandit.dealing.dealer import Dealer
+from slatebandit.dealing.receipts import Receipts
 from slatebandit.features import encode
 from slatebandit.jit import Flags, Floats, Ints
 from slatebandit.learners.advice import look_up
@@ -31,7 +32,7 @@ class Fit:
 
     Attributes:
         rounds: The rounds learnt.
-        repeated: The rounds left out because an earlier `fit` had learnt them.
+        repeated: The rounds left out because they had been learnt before.
         ignored_rows: The rows left out for an item or a slot that the bandit does not have.
     """
 
@@ -47,12 +48,14 @@ def among(fingerprints: Prints, fitted: Prints) -> Flags:
     return fitted.take(np.searchsorted(fitted, fingerprints), mode="clip") == fingerprints
 
 
-def repeated(log: "Log", fitted: Prints) -> Flags:
-    """Say of each round whether it was fitted before.
+def repeated(log: "Log", fitted: Prints, receipts: Receipts) -> Flags:
+    """Say of each round whether it was learnt before, by `fit` or as a slate.
 
     Where ids are mere counters, round 7 of two days may show the same slate by chance. So a run
     of matches counts as an overlap only if it is the whole log, or if chance would hardly give it.
     """
+    from slatebandit.logs.fingerprints import hash_slate_ids  # polars is slow to import
+
     known = among(log.fingerprints, fitted)
     if log.numbered and known.any() and not known.all():
         chances = (
@@ -61,17 +64,18 @@ def repeated(log: "Log", fitted: Prints) -> Flags:
         surprise, run = np.add.reduceat(-np.log(chances), log.starts[:-1]), np.cumsum(~known)
         places = np.where(run == 0, 1, log.rounds)  # a run that starts the log had only one
         known &= np.bincount(run, surprise * known)[run] > np.log(places / CHANCE)
-    return known
+    learnt = [fitted[:0], *(hash_slate_ids(*some) for some in receipts.numbers())]
+    return known | among(log.ids, np.sort(np.concatenate(learnt)))
 
 
-def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
-    """Teach the rounds that are not among `fitted`; return what was done, and all those fitted."""
+def fit(dealer: Dealer, log: "Log", known: Flags) -> Fit:
+    """Teach the rounds that are not `known` already."""
     dealer.panel.refuse_policies()
     dealer.catch_up()
     learner, catalog = dealer.learner, dealer.catalog
     if not isinstance(learner, Guarded):
         raise ValueError(f'"{dealer.settings.name}" cannot learn from a log; use algorithm="auto"')
-    problem, fresh = learner.problem, np.flatnonzero(~repeated(log, fitted))
+    problem, fresh = learner.problem, np.flatnonzero(~known)
     if (outside := (log.reward < problem.low) | (log.reward > problem.high)).any():
         row = int(outside.argmax())
         raise ValueError(
@@ -114,8 +118,7 @@ def fit(dealer: Dealer, log: "Log", fitted: Prints) -> tuple[Fit, Prints]:
                 chances = _ask(dealer, log, rounds[part], packed, shown, chances)
             ruled = not weighed or bool(narrowed[part].any())
             learner.learn(shown, chances, rewards[part], ruled, packed, before)
-    all_fitted = np.sort(np.concatenate([fitted, log.fingerprints[fresh]]))
-    return Fit(len(fresh), log.rounds - len(fresh), ignored), all_fitted
+    return Fit(len(fresh), log.rounds - len(fresh), ignored)
 
 
 def _features(dealer: Dealer, log: "Log", round: int) -> bytes:

@@ -1,6 +1,11 @@
 """Which slates have been learnt, in bounded memory."""
 
+from collections.abc import Iterator
+from itertools import groupby, islice
+
 import numpy as np
+
+from slatebandit.jit import Ints
 
 MEMORY = 10_000_000  # a slate can be learnt until this many later ones have been drawn
 PAGE = 1024  # slates to a page of bits
@@ -21,6 +26,14 @@ class Receipts:
         """Return the pages' keys, and their bits as one array of bytes."""
         bits = b"".join(page.to_bytes(PAGE // 8, "little") for page in self.pages.values())
         return list(self.pages), np.frombuffer(bits, np.uint8).reshape(-1, PAGE // 8)
+
+    def numbers(self) -> Iterator[tuple[str, Ints]]:
+        """Yield the slates learnt, as a stream and some of its numbers."""
+        keys, bits = self.packed()
+        for stream, places in groupby(range(len(keys)), lambda place: keys[place][0]):
+            while some := list(islice(places, 256)):
+                row, bit = np.unpackbits(bits[some], axis=1, bitorder="little").nonzero()
+                yield stream, PAGE * np.array([keys[place][1] for place in some])[row] + bit
 
     def unpack(self, keys: list[tuple[str, int]], bits: np.ndarray) -> None:
         """Take the pages that `packed` returned."""

@@ -14,7 +14,6 @@ from slatebandit.dealing.policies import FAINT, ByScores, Policy
 from slatebandit.evaluation.files import holds_model, read_model, read_probabilities
 from slatebandit.evaluation.survey import ROUNDING, Survey
 from slatebandit.evaluation.targets import Pins, Tabulated, Target, Uniform, in_kind
-from slatebandit.fitting import repeated
 from slatebandit.geometry.arrays import project
 from slatebandit.geometry.checks import finite, unlabelled
 from slatebandit.jit import Floats
@@ -130,9 +129,7 @@ def _model(bandit: SlateBandit, log: Log, survey: Survey) -> Target:
     # A log may hold only the slots that were on screen; but its subsets' size is unknown then.
     if bandit.slots < log.slots or (bandit.slots > log.slots and not log.ordered):
         raise ValueError(f"it fills {bandit.slots} slots, and the log's slates hold {log.slots}")
-    matches = np.sort(log.fingerprints[bandit.was_fitted(log.fingerprints)])
-    fitted = repeated(log, matches)
-    if fitted.any():
+    if (fitted := bandit.has_seen(log)).any():
         raise ValueError(
             f"it was fitted on {fitted.sum():,} of the log's {log.rounds:,} rounds (the first at "
             f"{log.line(int(log.starts[fitted.argmax()]))}), which would flatter it; "

@@ -91,7 +91,7 @@ class Assembly:
         places[[self._codes[item] for item in items]] = range(len(items))
         _recode(held["item"], places)
 
-        hashes = held["key"]
+        hashes = held["key"].copy()
         if not self._named and "time" not in held:
             hashes += np.arange(len(hashes), dtype=np.uint64)
         if "time" in held:
@@ -116,6 +116,7 @@ class Assembly:
             conditional=conditional,
             weight=None if weight is None or (weight == 1).all() else weight,
             slots=int(held["slot"].max()) + 1,
+            ids=held["key"],
             fingerprints=hashes,
             numbered=self._counters,
             notes=notes,

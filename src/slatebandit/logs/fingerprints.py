@@ -36,6 +36,11 @@ def hash_texts(texts: pl.Series) -> Hashes:
     return hashes
 
 
+def hash_slate_ids(stream: str, numbers: Ints) -> Hashes:
+    """Hash the ids of a stream's slates, as they stand in a log."""
+    return hash_texts(f"{stream}-" + pl.Series(numbers).cast(pl.String))
+
+
 @kernel
 def fold_times(hashes: Hashes, times: Ints, step: int) -> None:
     """Fold each round's time, in whole steps, into its hash."""

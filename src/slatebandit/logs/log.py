@@ -29,6 +29,7 @@ class Log:
         conditional: Whether a propensity, and `candidates`, are given the earlier slots.
         weight: By round, 1 / the chance that it was kept in the log; None if all were.
         slots: The last slot seen, plus 1.
+        ids: By round, a hash of its id; 0 if it has none.
         fingerprints: By round, a hash of its id, its time and what it showed.
         numbered: Whether rounds have only counters for ids and no times, so that those of
             another day may share their fingerprints.
@@ -47,6 +48,7 @@ class Log:
     conditional: bool
     weight: Floats | None
     slots: int
+    ids: NDArray[np.uint64]
     fingerprints: NDArray[np.uint64]
     numbered: bool
     notes: list[str]
