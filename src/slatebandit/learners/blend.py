@@ -18,7 +18,7 @@ from slatebandit.learners.problem import LEVELLING
 
 # The members are the forecaster, the context model, the user's policies, and the guard's own plan.
 THEIRS, PLAN = 2, -1
-BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.25, 0.005
+BUILT_IN_PRIORS, THEIR_PRIOR, PLAN_PRIOR = (0.15, 0.6), 0.12, 0.005
 OUTDONE = 0.01  # what is left of the forecaster's prior while the context model predicts better
 MEMORY = 2000.0  # the clicks' worth of its own evidence that a member is judged on
 LEARNING, STEADY = 2.0, 0.1  # how fast evidence fades, in the logarithm of the rounds
