@@ -12,7 +12,7 @@ EVER, LATELY, SPANS = range(3)  # rows of the counts: all evidence alike; the ol
 CENTRE, SPREAD = range(2)  # in `prior`: the mean rate, and the variance over its square
 
 CAUTION = 1.5  # standard errors added to the fitted spread: too narrow a prior overlooks hits
-BROADEST = 1.0  # a spread beyond it comes from a few hits, and says little of the rest
+BROADEST = 2.0  # a spread beyond it comes from a few hits, and says little of the rest
 NARROWEST = 1e-8
 LONGEST_STEP = 0.5  # of the prior's logarithms
 PAST_PRIOR = 1.5  # clicks' worth of the catalogue's mean in an item's past

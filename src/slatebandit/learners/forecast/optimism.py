@@ -18,7 +18,7 @@ SKEW = 0.8  # what a belief that rests on no clicks adds to that: its upper tail
 REACH = 3.6  # standard deviations below the bar, where an item's chance ends
 CROWDING = 0.4  # the share of optimism that is dropped when every item fits in the slate
 FLEETING = 2e-3  # the rate of change at which exploring loses half of what it can lose
-LEAST_LASTING = 0.28  # the share of the variance still explored under the fastest change
+LEAST_LASTING = 0.22  # the share of the variance still explored under the fastest change
 HASTE = 0.15  # the weight of that exposure, over the item's own, in the width of its slope
 WIDEST = 3.0
 
