@@ -1,6 +1,6 @@
 """Quality and memory on a live page, as Markdown tables.
 
-python benchmarks/live.py PATH/arena.py [--parts rules churn memory storage] [--seeds 2]
+python benchmarks/live.py PATH/arena.py [--parts rules churn memory storage] [--seeds 4]
 """
 
 import argparse
@@ -206,7 +206,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arena", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=4)
     arguments = parser.parse_args()
     arena = load_arena(arguments.arena)
     for name, (measure, head) in PARTS.items():

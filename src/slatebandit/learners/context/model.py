@@ -8,7 +8,7 @@ from slatebandit.learners.context import regression
 from slatebandit.learners.context.cells import TAG
 from slatebandit.learners.context.items import FRESH, new_items, restate, thinned
 from slatebandit.learners.context.slots import STRATA, lend, stratify
-from slatebandit.learners.context.terms import VIEWS, new_census
+from slatebandit.learners.context.terms import TEXT, VIEWS, new_census
 from slatebandit.learners.forecast import optimism
 from slatebandit.learners.forecast.forecaster import Forecaster, new_forecaster, renew
 from slatebandit.learners.problem import Problem
@@ -17,6 +17,7 @@ _appraise, _learn = unchecked(regression.appraise), unchecked(regression.learn)
 _restate, _score, _renew = unchecked(restate), unchecked(optimism.appraise), unchecked(renew)
 
 MARGIN = 3.0  # the lead in log likelihood at which the model takes over from the forecaster
+TRUSTED = 50.0  # texts are followed for so many first clicks, which shows their worth sooner
 FIRMNESS = 2.0  # of the steepness: varying contexts already spread the showings among the items
 VARIETY = 40.0  # what is added to that where no two contexts are alike
 
@@ -91,7 +92,11 @@ class ContextModel:
     @property
     def informed(self) -> bool:
         """Whether the features predict rewards. If not, the forecaster advises in its place."""
-        return bool(self.priors.telling[0] and self.scalars[regression.LEAD] > MARGIN)
+        if not self.priors.telling[0]:
+            return False
+        early = self.scalars[regression.CLOCK] * self.slots < TRUSTED
+        trusted = early and self.contexts.members.max() >= TEXT
+        return bool(trusted or self.scalars[regression.LEAD] > MARGIN)
 
     def appraise(
         self, features: bytes, columns: Ints, forecaster: Forecaster

@@ -42,7 +42,6 @@ from slatebandit.learners.context.terms import (
     OWN,
     PLACES,
     TERM,
-    TEXT,
     VIEWS,
     Census,
     expand,
@@ -59,7 +58,6 @@ LEAD = 5  # over the forecaster, in log likelihood
 FEW_CLICKS = 3.0
 FAINTEST = 1e-100  # rewards whose squares sum to less count as none
 LONGEST_LEAD = 20.0  # either way, so that the other can come back
-TRUSTED = 10.0  # the first lead with texts, which show their worth far sooner if they are followed
 LOG_ODDS = 12.0  # the most that all weights together may add or take
 MEMO = 256  # items' terms whose sums over the context are kept during one appraisal
 SLOT = 0  # the context's first term; it is crossed with the constant alone
@@ -369,9 +367,6 @@ def learn(
         unit, rate = scalars[SQUARES] / scalars[SUM], scalars[SUM] / (scalars[SEEN] + 1)
         if scalars[CLOCK] == 0 and scalars[SUM] < FEW_CLICKS * unit:
             continue
-        for term in context[: len(context) * (scalars[CLOCK] == 0)]:
-            if term.members >= TEXT:
-                scalars[LEAD] = TRUSTED
         if scalars[CLOCK] * len(slate) < SETTLING:
             scalars[BASE] = log(rate / (1 - rate))
         scalars[CLOCK] += max(reward, 1e-9 * unit) / (unit * len(slate))
