@@ -1,6 +1,6 @@
 """The service's requests a second under wrk, against an empty route and Vowpal Wabbit.
 
-    python benchmarks/service.py [--seconds 10]
+    python benchmarks/service.py [--seconds 4]
 
 It needs wrk, PostgreSQL's server programs and the extras `peers` and `postgres`. Every server is
 started here, on loopback, with its data under TMPDIR, which should be on a real disk.
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from timeit import repeat
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from clusters import Cluster
 
 ITEMS, SLOTS, CONNECTIONS = 100, 5, 64
 WINDOW = 1  # seconds: rounds close and are learnt during the run, as fast as they open
+TURNS = 5  # with the empty route, since a shared machine's speed wanders
 
 EMPTY = """
 import sys, uvicorn
@@ -115,13 +117,9 @@ def load(urls, script, seconds):
     return Load(rates.sum(), tails.max())
 
 
-def measure(urls, script, seconds):
-    load(urls, script, 2 * WINDOW)  # until rounds close
-    return load(urls, script, seconds)
-
-
-def service(db, replicas, script, seconds):
-    settings = {"items": ITEMS, "slots": SLOTS, "window_seconds": WINDOW}
+def service(db, replicas, script, seconds, empty, window):
+    """Return the mean load over the turns, and the mean of what `empty()` gave between them."""
+    settings = {"items": ITEMS, "slots": SLOTS, "window_seconds": window}
     serve = [sys.executable, "-m", "slatebandit", "serve", "--db", db, "--port"]
     with ExitStack() as stack:
         ports = [stack.enter_context(running(serve)) for _ in range(replicas)]
@@ -129,7 +127,13 @@ def service(db, replicas, script, seconds):
         for url in urls:
             body, kind = json.dumps(settings).encode(), {"Content-Type": "application/json"}
             urlopen(Request(url, body, kind, method="PUT")).close()
-        return measure([f"{url}/choose" for url in urls], script, seconds)
+        urls, turns = [f"{url}/choose" for url in urls], []
+        for _ in range(TURNS):
+            load(urls, script, WINDOW)  # until rounds close
+            ours = load(urls, script, seconds)
+            time.sleep(WINDOW + 0.5)  # until the last have closed
+            turns.append((ours, empty()))
+        return tuple(Load(*mean) for mean in np.mean(turns, axis=0))
 
 
 def vowpal_wabbit(options, seconds):
@@ -144,34 +148,32 @@ def vowpal_wabbit(options, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10, help="of each measurement")
+    parser.add_argument("--seconds", type=int, default=4, help="of each turn")
     seconds, rows = parser.parse_args().seconds, {}
-    peer = max(vowpal_wabbit(options, seconds / 5) for options in ([], ["--squarecb"]))
+    peer = max(vowpal_wabbit(options, seconds) for options in ([], ["--squarecb"]))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         sync = sync_time(folder / "sync")
         plain, clicks = folder / "plain.lua", folder / "clicks.lua"
         plain.write_text(SCRIPT)
         clicks.write_text(SCRIPT + CLICKS)
-        with running([sys.executable, "-c", EMPTY]) as port:
-            empty = measure([f"http://127.0.0.1:{port}/empty"], plain, seconds)
-        rows["An empty Starlette route, with no guards"] = empty
-        rows["`choose`, SQLite"] = service(folder / "a.db", 1, plain, seconds)
-        rows["`choose`, and `rewards` for one in ten, SQLite"] = service(
-            folder / "b.db", 1, clicks, seconds
-        )
-        with Cluster() as cluster:
-            rows["`choose`, PostgreSQL, one replica"] = service(
-                cluster.database(), 1, plain, seconds
-            )
-            rows["`choose`, PostgreSQL, two replicas"] = service(
-                cluster.database(), 2, plain, seconds
-            )
-    print("| | A second | Of the empty route | Times Vowpal Wabbit | 99th percentile |")
+        with running([sys.executable, "-c", EMPTY]) as port, Cluster() as cluster:
+            empty = partial(load, [f"http://127.0.0.1:{port}/empty"], plain, seconds)
+            for label, db, replicas, script, window in [
+                ("SQLite, with the default window", folder / "a.db", 1, plain, 600),
+                ("SQLite", folder / "b.db", 1, plain, WINDOW),
+                ("SQLite, with `rewards` for one in ten", folder / "c.db", 1, clicks, WINDOW),
+                ("PostgreSQL, one replica", cluster.database(), 1, plain, WINDOW),
+                ("PostgreSQL, two replicas", cluster.database(), 2, plain, WINDOW),
+            ]:
+                rows[label] = service(db, replicas, script, seconds, empty, window)
+    print("| | A second | Of an empty route | Times Vowpal Wabbit | 99th percentile |")
     print("|---|--:|--:|--:|--:|")
-    for label, (rate, slowest) in rows.items():
-        times = "" if rate == empty.rate else f"{rate / peer:.1f}"
-        print(f"| {label} | {rate:,.0f} | {rate / empty.rate:.0%} | {times} | {slowest:.1f} ms |")
+    for label, ((rate, slowest), bare) in rows.items():
+        shares = f"{rate / bare.rate:.0%} | {rate / peer:.1f}"
+        print(f"| {label} | {rate:,.0f} | {shares} | {slowest:.1f} ms |")
+    rate, slowest = np.mean([bare for _, bare in rows.values()], axis=0)
+    print(f"| An empty Starlette route, with no guards | {rate:,.0f} | | | {slowest:.1f} ms |")
     print(f"| Vowpal Wabbit's rounds, in process, storing nothing | {peer:,.0f} | | 1.0 | |")
     print(f"\n{os.cpu_count()} cores, shared by wrk and all servers; an fsync takes {sync:.2f} ms.")
 

@@ -187,7 +187,7 @@ def test_a_bad_name_is_refused_and_never_found(http, name):
 def test_a_wrong_path_or_method_gets_json_too(http):
     refused(http.get("/v2"), 404, "/openapi.json")
     refused(response := http.post("/v1/bandits/a"), 405, "POST")
-    assert response.headers["allow"] == "PUT, GET, DELETE, HEAD"
+    assert response.headers["allow"] == "PUT, GET, HEAD, DELETE"
 
 
 def test_bandits_and_catalogues_stop_at_their_limits(http, monkeypatch):

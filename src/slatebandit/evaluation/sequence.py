@@ -8,11 +8,10 @@ import math
 from typing import Self
 
 import msgspec
-import numpy as np
 from scipy.optimize import brentq
 from scipy.special import gammainc
 
-from slatebandit.jit import Floats
+from slatebandit.jit import Floats, kernel
 
 RHO = 3.0  # the mixture's one constant; any fixed value is valid
 
@@ -48,6 +47,17 @@ def radius(spread: float, alpha: float, scale: float = 1) -> float:
     return scale * brentq(lambda excess: log_wealth(excess, spread) - bar, 0, far)
 
 
+@kernel
+def _accumulate(
+    top: float, size: float, total: float, spread: float, terms: Floats, sizes: Floats
+) -> tuple[float, float, float]:
+    """A term's forecast is the mean of those before it, started from half of `top`."""
+    for t in range(len(terms)):
+        spread += (terms[t] - sizes[t] * min(top, (top / 2 + total) / (1 + size))) ** 2
+        size, total = size + sizes[t], total + terms[t]
+    return size, total, spread
+
+
 class Sums(msgspec.Struct, frozen=True):
     """All that the sequence keeps of its terms.
 
@@ -65,12 +75,8 @@ class Sums(msgspec.Struct, frozen=True):
 
     def after(self, terms: Floats, sizes: Floats) -> Self:
         """Return the sums with these later terms, each the worth of a size in [0, 1]."""
-        # A term's forecast is the mean of those before it, started from half of `top`.
-        totals = np.cumsum(np.concatenate(([self.total], terms)))
-        counts = np.cumsum(np.concatenate(([self.size], sizes)))
-        means = np.minimum(self.top, (self.top / 2 + totals[:-1]) / (1 + counts[:-1]))
-        spread = self.spread + np.square(terms - sizes * means).sum()
-        return type(self)(self.top, float(counts[-1]), float(totals[-1]), float(spread))
+        held = float(self.top), float(self.size), float(self.total), float(self.spread)
+        return type(self)(self.top, *_accumulate(*held, terms, sizes))
 
     def lower(self, alpha: float) -> float:
         """Return a bound that ever exceeds the running mean with chance at most `alpha`."""

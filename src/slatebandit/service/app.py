@@ -1,6 +1,6 @@
 """The ASGI application: each request passes the guards, and each error leaves as JSON."""
 
-from collections.abc import Sequence
+import re
 from http import HTTPStatus
 
 import msgspec
@@ -21,10 +21,10 @@ from slatebandit.service.errors import (
 from slatebandit.service.guards import Refusal, Tokens, admit, is_play
 from slatebandit.service.intake import MOST_BYTES, MOST_PLAY_BYTES, Intake
 from slatebandit.service.openapi import document
-from slatebandit.service.routes import Api, Operation
+from slatebandit.service.routes import ONE, Api, Operation
 from slatebandit.service.schema import Failure, read
 
-_BODY = "slatebandit.body"  # its key in the scope
+_NAMED = re.compile(ONE.format(name="([^/]+)") + "(.*)")
 _FAILURES: dict[type[ServiceError], tuple[int, str]] = {
     UnknownBandit: (404, "not_found"),
     Conflict: (409, "conflict"),
@@ -42,9 +42,13 @@ class Application:
     def __init__(self, engine: Engine, tokens: Tokens) -> None:
         self._tokens, self._intake = tokens, Intake()
         operations = Api(engine).operations()
-        paths = dict.fromkeys(operation.path for operation in operations)
+        self._operations: dict[str, dict[str, Operation]] = {}  # by path, then by method
+        for operation in operations:
+            methods = ("GET", "HEAD") if operation.method == "GET" else (operation.method,)
+            self._operations.setdefault(operation.path, {}).update(
+                dict.fromkeys(methods, operation)
+            )
         routes = [
-            *(Route(path, _Resource([o for o in operations if o.path == path])) for path in paths),
             Route("/openapi.json", JSONResponse(document(operations)), methods=["GET"]),
             *dashboard.routes(engine),
             *metrics.routes(engine),
@@ -57,29 +61,25 @@ class Application:
         try:
             admit(self._tokens, scope, headers)
             most = MOST_PLAY_BYTES if is_play(scope) else MOST_BYTES
-            body = scope[_BODY] = await self._intake.take(headers, receive, most)
+            body = await self._intake.take(headers, receive, most)
             try:
-                await self._router.app(scope, receive, send)
+                await self._answer(scope, body, receive, send)
             finally:
                 self._intake.release(len(body))
         except (Refusal, ServiceError, HTTPException) as error:
             await _failure(error, scope)(scope, receive, send)
 
-
-class _Resource:
-    """One path's operations. It speaks ASGI itself, which spares a Request and a Response."""
-
-    def __init__(self, operations: Sequence[Operation]) -> None:
-        self._operations = {operation.method: operation for operation in operations}
-        if "GET" in self._operations:
-            self._operations["HEAD"] = self._operations["GET"]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (operation := self._operations.get(scope["method"])) is None:
-            raise HTTPException(405, headers={"allow": ", ".join(self._operations)})
-        arguments = list(scope["path_params"].values())
+    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Answer the API in plain ASGI, which spares a router, a Request and a Response."""
+        named = _NAMED.fullmatch(path := scope["path"])
+        arguments: list[object] = [named[1]] if named else []
+        if not (methods := self._operations.get(ONE + named[2] if named else path)):
+            await self._router.app(scope, receive, send)
+            return
+        if (operation := methods.get(scope["method"])) is None:
+            raise HTTPException(405, headers={"allow": ", ".join(methods)})
         if operation.body:
-            arguments.append(read(scope[_BODY], operation.body))
+            arguments.append(read(body, operation.body))
         try:
             answer = await operation.handler(*arguments)
         except (ValueError, TypeError) as error:

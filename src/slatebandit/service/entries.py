@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, count
 from typing import Any, Self
 
 import msgspec
@@ -14,6 +14,7 @@ from slatebandit.window import Held
 MOST_DEPTH = 32  # so that what one process could write, any can read back
 
 _SPAN = struct.Struct("<2I")
+_ARRAY = struct.Struct(">BI")  # the head of a MessagePack array
 _NESTS = (dict, list, tuple)
 _UNFIT = (OverflowError, TypeError, UnicodeError, RecursionError)
 encode = msgspec.msgpack.Encoder().encode
@@ -46,6 +47,7 @@ class _Row(msgspec.Struct, array_like=True, gc=False):
 
 
 _decode_row = msgspec.msgpack.Decoder(_Row).decode
+_decode_rows = msgspec.msgpack.Decoder(list[_Row]).decode
 
 
 def pack_slate(slate: Slate) -> bytes:
@@ -78,7 +80,9 @@ class Decisions(msgspec.Struct, array_like=True, gc=False):
 
     def __getitem__(self, place: int) -> Slate:
         start, stop = _SPAN.unpack_from(self.offsets, 4 * place)
-        row = _decode_row(self.rows[start:stop])
+        return self._slate(place, _decode_row(self.rows[start:stop]))
+
+    def _slate(self, place: int, row: _Row) -> Slate:
         return Slate(
             row.items,
             row.propensities,
@@ -93,7 +97,7 @@ class Decisions(msgspec.Struct, array_like=True, gc=False):
         )
 
     def __iter__(self) -> Iterator[Slate]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self._slate, count(), _decode_rows(_ARRAY.pack(0xDD, len(self)) + self.rows))
 
 
 class Change(msgspec.Struct, array_like=True):

@@ -1,9 +1,12 @@
 """A bandit's counts, its reward over time and its lift, in a state of fixed size."""
 
+from itertools import chain
+
 import msgspec
 import numpy as np
 
 from slatebandit.evaluation.evidence import Evidence
+from slatebandit.jit import Floats, kernel
 from slatebandit.slate import Terms
 from slatebandit.window import Answer, Round
 
@@ -65,15 +68,15 @@ class Progress(msgspec.Struct):
         if not rounds:
             return
         rewards, slots = np.array([r.rewards for r in rounds], float), len(rounds[0].slate.items)
-        seen, reward = len(rounds) * slots, float(np.nansum(rewards))
-        if rewards.ndim == 2:
-            shown = rewards == rewards
-            seen, (low, high) = int(shown.sum()), limits
-            chances = {t: _uniform(t, slots) for t in {r.slate.terms for r in rounds}}
-            target = np.array([chances[r.slate.terms] for r in rounds])
-            weight = shown * target / np.array([r.slate.propensities for r in rounds])
-            earned = np.where(shown, rewards - low, 0) / (high - low)
-            sums = np.array([weight, weight * earned, earned, shown]).sum(axis=2) / slots
+        if rewards.ndim == 1:
+            seen, reward = len(rounds) * slots, float(rewards.sum())
+        else:
+            terms = [r.slate.terms for r in rounds]
+            alike = terms.count(terms[0]) == len(terms)
+            target = np.array([_uniform(each, slots) for each in terms[: 1 if alike else None]])
+            chances = np.fromiter(chain(*[r.slate.propensities for r in rounds]), float)
+            sums = np.zeros((4, len(rounds)))
+            seen, reward = _sum_up(rewards, target, chances.reshape(rewards.shape), *limits, sums)
             self.uniform = self.uniform.after(
                 weight=sums[0], weighted=sums[1], earned=sums[2], size=sums[3]
             )
@@ -95,6 +98,25 @@ class Progress(msgspec.Struct):
         last.rounds += part.rounds
         last.slots += part.slots
         last.reward += part.reward
+
+
+@kernel
+def _sum_up(
+    rewards: Floats, target: Floats, chances: Floats, low: float, high: float, sums: Floats
+) -> tuple[int, float]:
+    """Add up each round as `Evidence` takes it, and return the slots seen and their reward."""
+    slots, seen, total = rewards.shape[1], 0, 0.0
+    for t in range(len(rewards)):
+        for slot in range(slots):
+            reward = rewards[t, slot]
+            if not np.isnan(reward):
+                weight = target[t % len(target), slot] / chances[t, slot]
+                earned = (reward - low) / (high - low)
+                terms = weight, weight * earned, earned, 1.0
+                for row in range(len(terms)):
+                    sums[row, t] += terms[row] / slots
+                seen, total = seen + 1, total + reward
+    return seen, total
 
 
 def _uniform(terms: Terms, slots: int) -> list[float]:

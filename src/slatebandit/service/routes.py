@@ -16,6 +16,7 @@ from slatebandit.service.guards import Refusal
 from slatebandit.service.schema import MOST_BANDITS, MOST_ITEMS, MOST_PAIRS
 from slatebandit.window import Answer
 
+ONE = "/v1/bandits/{name}"
 _MISSED = {
     Answer.LATE: (410, "has closed, so its rewards are ignored; send them within window_seconds"),
     Answer.UNKNOWN: (404, "is not one of this bandit's; send the id that choose gave"),
@@ -40,21 +41,20 @@ class Api:
         self._growing = asyncio.Lock()  # from the check of a limit until the change is stored
 
     def operations(self) -> list[Operation]:
-        """Return the routes, the busiest first, as they are tried in turn."""
-        one = "/v1/bandits/{name}"
+        """Return the routes."""
         rows: list[Any] = [
-            ("POST", f"{one}/choose", self.choose, schema.Question, schema.Decision),
-            ("POST", f"{one}/rewards", self.reward, schema.Report, schema.Receipt),
-            ("POST", f"{one}/choose/batch", self.choose_many, schema.Questions, schema.Decisions),
-            ("POST", f"{one}/rewards/batch", self.reward_many, schema.Reports, schema.Outcomes),
-            ("POST", f"{one}/items", self.change, schema.Change, schema.Done),
-            ("POST", f"{one}/probabilities", self.probabilities, schema.Question, schema.Marginals),
-            ("GET", f"{one}/estimates", self.estimates, None, schema.Beliefs),
-            ("GET", f"{one}/log", self.log, None, None),
-            ("POST", f"{one}/prune", self.prune, schema.Pruning, schema.Pruned),
-            ("PUT", one, self.create, schema.Creation, schema.Summary),
-            ("GET", one, self.summary, None, schema.Summary),
-            ("DELETE", one, self.delete, None, schema.Done),
+            ("POST", f"{ONE}/choose", self.choose, schema.Question, schema.Decision),
+            ("POST", f"{ONE}/rewards", self.reward, schema.Report, schema.Receipt),
+            ("POST", f"{ONE}/choose/batch", self.choose_many, schema.Questions, schema.Decisions),
+            ("POST", f"{ONE}/rewards/batch", self.reward_many, schema.Reports, schema.Outcomes),
+            ("POST", f"{ONE}/items", self.change, schema.Change, schema.Done),
+            ("POST", f"{ONE}/probabilities", self.probabilities, schema.Question, schema.Marginals),
+            ("GET", f"{ONE}/estimates", self.estimates, None, schema.Beliefs),
+            ("GET", f"{ONE}/log", self.log, None, None),
+            ("POST", f"{ONE}/prune", self.prune, schema.Pruning, schema.Pruned),
+            ("PUT", ONE, self.create, schema.Creation, schema.Summary),
+            ("GET", ONE, self.summary, None, schema.Summary),
+            ("DELETE", ONE, self.delete, None, schema.Done),
             ("GET", "/v1/bandits", self.names, None, schema.Names),
             ("GET", "/healthz", self.health, None, schema.Done),
         ]

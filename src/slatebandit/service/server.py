@@ -17,12 +17,14 @@ from slatebandit.service.engine import Engine
 from slatebandit.service.errors import StoreUnavailable
 from slatebandit.service.guards import TOKEN, Tokens, is_loopback
 from slatebandit.service.warmup import warm_up
+from slatebandit.service.wire import Protocol
 
 
 def configure(app: ASGIApp) -> uvicorn.Config:
     """Return uvicorn's settings."""
     return uvicorn.Config(
         app,
+        http=Protocol,
         lifespan="off",
         ws="none",
         log_config=None,

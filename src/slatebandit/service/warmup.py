@@ -6,6 +6,8 @@ from typing import Any
 
 from slatebandit.bandit import SlateBandit
 from slatebandit.learners.algorithms import ALGORITHMS
+from slatebandit.service.progress import Progress
+from slatebandit.window import Round
 
 _RULES: list[dict[str, Any]] = [{}, {"exclude": [0]}, {"eligible": range(6), "pinned": {0: 1}}]
 _CONTEXTS = [None, {"place": "north", "age": 31, "taste": [0.5, -0.5]}]
@@ -44,6 +46,7 @@ def warm_up() -> None:
             bandit.remove(range(_ITEMS // 2))
         SlateBandit.restore(*bandit.snapshot()).choose()
     _follow_contexts()
+    Progress(0).learn([Round(bandit.choose(), [1, 0, None])], 0, bandit.reward_range)
 
 
 def _follow_contexts() -> None:
