@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -64,8 +65,7 @@ class _Kernel:
         functools.update_wrapper(self, function)
         self.function, self.fastmath = function, fastmath
 
-    def __call__(self, *arguments: object) -> object:
-        return self.outer(*arguments)
+    __call__ = property(attrgetter("outer"))  # as a method would do, without its frame
 
     @functools.cached_property
     def outer(self) -> Any:
