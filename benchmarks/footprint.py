@@ -27,7 +27,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
 
         def run(*arguments):
-            start, environment = perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
+            cache = f"{folder}/{'replay' in arguments}"  # the demo starts from nothing too
+            start, environment = perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
             printed = subprocess.check_output(
                 [sys.executable, *arguments], env=environment, text=True
             )
@@ -39,7 +40,7 @@ def main():
             ("A first slate, compiling", 1, ("-c", FIRST_SLATE)),
             ("`import` and a first slate, once compiled", 5, ("-c", FIRST_SLATE)),
             ("`slatebandit --help`", 5, ("-m", "slatebandit", "--help")),
-            ("The demo, compiling the rest", 1, replay),
+            ("The demo, compiling", 1, replay),
             ("The demo again", 1, replay),
         ]:
             print(f"| {name} | {min(run(*arguments)[0] for _ in range(repeats)):.2f} s |")
