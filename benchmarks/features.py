@@ -2,8 +2,8 @@
 
     python benchmarks/features.py PATH/arena.py
 
-The sizes are none that the code was tuned on. Every request has rules of its own, and a round is
-one choice and one update. Commands are timed whole, start-up included, by the wall clock.
+Every request has rules of its own, and a round is one choice and one update. Commands are timed
+whole, start-up included, by the wall clock.
 """
 
 import argparse
