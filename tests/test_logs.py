@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from slatebandit import read_log, tables
+from slatebandit import formats, read_log
 
 HEADER = "round,slot,item,propensity,reward\n"
 CLEAN = HEADER + "a,0,007,0.5,1\na,1,7,0.25,0\nb,0,7,0.125,0\nb,1,x,1,0.5\n"
@@ -34,8 +34,8 @@ def with_column(name, *cells):
 @pytest.fixture(params=[1, 10**6], ids="blocks of {}".format)
 def read(request, tmp_path, monkeypatch):
     """No result may depend on where the batches end."""
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", request.param)
-    monkeypatch.setattr(tables, "PARQUET_ROWS", request.param)
+    monkeypatch.setattr(formats, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(formats, "PARQUET_ROWS", request.param)
 
     def read(content, **options):
         if isinstance(content, str | bytes):
@@ -82,7 +82,7 @@ def test_a_log_reads_the_same_however_it_was_saved(read, content):
 
 
 def test_scattered_rows_are_gathered_as_a_plain_sort_would(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", 3000)
+    monkeypatch.setattr(formats, "BLOCK_CHARACTERS", 3000)
     rng, rows = random.Random(0), []
     for name in range(400):
         time, slots = rng.randrange(100), rng.sample(range(5), rng.randint(1, 5))

@@ -5,7 +5,7 @@ import re
 import polars as pl
 import pytest
 
-from slatebandit import tables
+from slatebandit import formats
 from slatebandit.tables import Table
 
 CLEAN = "item,reward\n007,0.5\n7,1200\n"
@@ -15,8 +15,8 @@ ROWS = [("007", 0.5), ("7", 1200.0)]
 @pytest.fixture(params=[1, 25, 10**6], ids="blocks of {}".format)
 def read(request, tmp_path, monkeypatch):
     """No result may depend on where the batches end."""
-    monkeypatch.setattr(tables, "BLOCK_CHARACTERS", request.param)
-    monkeypatch.setattr(tables, "PARQUET_ROWS", request.param)
+    monkeypatch.setattr(formats, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(formats, "PARQUET_ROWS", request.param)
 
     def read(content):
         path = tmp_path / "table [1]*"

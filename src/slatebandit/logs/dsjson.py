@@ -10,9 +10,9 @@ import msgspec
 import polars as pl
 from msgspec import Meta, Struct, field
 
+from slatebandit.formats import first_keys, numbered_lines
 from slatebandit.logs.assembly import MAX_SLOTS, Assembly
 from slatebandit.logs.log import Log
-from slatebandit.tables import first_keys, numbered_lines
 from slatebandit.times import iso_microseconds
 
 Place = Annotated[int, Meta(ge=0)]

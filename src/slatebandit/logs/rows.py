@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from slatebandit.formats import name_key
 from slatebandit.logs.assembly import MAX_SLOTS, Assembly
 from slatebandit.logs.escapes import unescape
 from slatebandit.logs.log import Log
-from slatebandit.tables import Table, name_key
+from slatebandit.tables import Table
 from slatebandit.times import Clock
 
 NAMES = {

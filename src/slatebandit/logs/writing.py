@@ -19,9 +19,10 @@ import polars as pl
 
 from slatebandit.atomic import check_writable, replacing
 from slatebandit.dealing.rewards import Rewards, by_round, by_slot
+from slatebandit.formats import first_keys
 from slatebandit.logs.escapes import escape
 from slatebandit.slate import Slate, Slates, Terms, plain
-from slatebandit.tables import Table, first_keys
+from slatebandit.tables import Table
 
 SCHEMA = {
     "round": pl.String,
