@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from slatebandit import Slate, SlateBandit, Window, window
+from slatebandit.service.staged import StagedWindow
 
 ITEMS = ["mars", "tennis", "rates", "opera", 7]
 
@@ -328,7 +329,7 @@ def test_every_slate_of_overlapping_batches_is_found_until_its_batch_closes():
 
 
 def test_a_staged_window_changes_only_when_told_and_then_as_a_plain_one():
-    staged, plain, held = window.StagedWindow(make().bandit, 10), make(), {}
+    staged, plain, held = StagedWindow(make().bandit, 10), make(), {}
     slates = plain.choose_many(5, now=0)
     assert [*staged.draw(0, 2, None), *staged.draw(2, 3, None)] == list(slates)
     assert staged.check(slates[1].id, [1, 0, 0], 1, held) == "unknown"

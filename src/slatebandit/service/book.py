@@ -14,7 +14,8 @@ from slatebandit.bandit import SlateBandit
 from slatebandit.learners.algorithms import ALGORITHMS
 from slatebandit.service.entries import Change, Decisions, Entry, pack
 from slatebandit.service.progress import Progress
-from slatebandit.window import Held, StagedWindow
+from slatebandit.service.staged import StagedWindow
+from slatebandit.window import Held
 
 WINDOW_SECONDS = 600.0
 REPLAY_SECONDS = 0.5  # of work that a restart may have to do again
