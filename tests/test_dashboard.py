@@ -150,7 +150,7 @@ async def test_an_unknown_bandit_is_a_404_that_keeps_its_name_as_text(site):
 
 def test_the_curve_pools_slots_and_breaks_where_there_was_no_traffic():
     buckets = [Bucket(0, 1, 1, 1), Bucket(1, 1, 3, 0), Bucket(2, 1, 2, 1), Bucket(159, 1, 1, 0)]
-    curve = curve_of(Progress(0, buckets=buckets), 0.1)
+    curve = curve_of(Progress(buckets=buckets), 0.1)
     assert curve.path == "M0.00 50.0h0L1.27 0.0h0M100.00 100.0h0"
     assert (curve.baseline, curve.levels[0], curve.levels[-1]) == (80, (100, 0), (0, 0.5))
 

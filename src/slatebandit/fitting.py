@@ -54,7 +54,7 @@ def repeated(log: "Log", fitted: Prints, receipts: Receipts) -> Flags:
     Where ids are mere counters, round 7 of two days may show the same slate by chance. So a run
     of matches counts as an overlap only if it is the whole log, or if chance would hardly give it.
     """
-    from slatebandit.logs.fingerprints import hash_slate_ids  # polars is slow to import
+    from slatebandit.logs.fingerprints import hash_texts, slate_ids  # polars is slow to import
 
     known = among(log.fingerprints, fitted)
     if log.numbered and known.any() and not known.all():
@@ -64,7 +64,7 @@ def repeated(log: "Log", fitted: Prints, receipts: Receipts) -> Flags:
         surprise, run = np.add.reduceat(-np.log(chances), log.starts[:-1]), np.cumsum(~known)
         places = np.where(run == 0, 1, log.rounds)  # a run that starts the log had only one
         known &= np.bincount(run, surprise * known)[run] > np.log(places / CHANCE)
-    learnt = [fitted[:0], *(hash_slate_ids(*some) for some in receipts.numbers())]
+    learnt = [fitted[:0], *(hash_texts(slate_ids(*some)) for some in receipts.numbers())]
     return known | among(log.ids, np.sort(np.concatenate(learnt)))
 
 

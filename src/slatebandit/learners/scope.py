@@ -146,10 +146,8 @@ class Scope:
         """Fill in the slates numbered from `first`, with the marginals `table`."""
         # Under quotas a subset is drawn as a ranking whose rows are alike.
         rows, table = self.slots if self.grouped else len(self.rows), np.ascontiguousarray(table)
-        plan, scope = (
-            self.bench.plan(rows, self.slots, len(self.columns)),
-            (self.columns, self.pins, *self.groups),
-        )
+        plan = self.bench.plan(rows, self.slots, len(self.columns))
+        scope = self.columns, self.pins, *self.groups
         _draw(plan, table, advice, scope, self.bench.spans, key, first, slates, chances)
 
     def scatter(self, table: Floats) -> Floats:

@@ -36,9 +36,9 @@ def hash_texts(texts: pl.Series) -> Hashes:
     return hashes
 
 
-def hash_slate_ids(stream: str, numbers: Ints) -> Hashes:
-    """Hash the ids of a stream's slates, as they stand in a log."""
-    return hash_texts(f"{stream}-" + pl.Series(numbers).cast(pl.String))
+def slate_ids(stream: str, numbers: Ints) -> pl.Series:
+    """Return the ids of a stream's slates, as they stand in a log."""
+    return f"{stream}-" + pl.Series(numbers).cast(pl.String)
 
 
 @kernel

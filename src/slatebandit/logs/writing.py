@@ -21,6 +21,7 @@ from slatebandit.atomic import check_writable, replacing
 from slatebandit.dealing.rewards import Rewards, by_round, by_slot
 from slatebandit.formats import first_keys
 from slatebandit.logs.escapes import escape
+from slatebandit.logs.fingerprints import slate_ids
 from slatebandit.slate import Slate, Slates, Terms, plain
 from slatebandit.tables import Table
 
@@ -175,7 +176,7 @@ def log_rows(slates: Slates, rewards: Rewards | None, time: Time = None) -> pl.D
     shown = slates.items.ravel()
     contexts = None if slates.contexts is None else list(map(_context_cell, slates.contexts))
     cells = {
-        "round": f"{slates.stream}-" + pl.Series(rounds + slates.first).cast(pl.String),
+        "round": slate_ids(slates.stream, rounds + slates.first),
         "slot": np.tile(np.arange(slots), count),
         "item": list(map(str, shown.tolist())) if shown.dtype == object else shown,
         "propensity": slates.propensities.ravel(),

@@ -19,6 +19,7 @@ from slatebandit.window import Held
 
 WINDOW_SECONDS = 600.0
 REPLAY_SECONDS = 0.5  # of work that a restart may have to do again
+GATHERING_SECONDS = 0.05  # while slates are drawn, due rounds wait so long: many are learnt faster
 
 _DEFAULTS = {"window_seconds": WINDOW_SECONDS} | {
     name: parameter.default
@@ -70,14 +71,14 @@ class Book:
         self._work, self._allowed = 0.0, REPLAY_SECONDS
 
     @classmethod
-    def new(cls, settings: dict[str, Any], now: float) -> Self:
+    def new(cls, settings: dict[str, Any]) -> Self:
         """Return the book of a new bandit, given `complete` settings."""
         arguments = {name: value for name, value in settings.items() if name != "window_seconds"}
         if isinstance(chosen := settings["algorithm"], dict):
             arguments["algorithm"] = msgspec.convert(chosen, ALGORITHMS[chosen["name"]])
         bandit = SlateBandit(**arguments)
         bandit._stream.name = secrets.token_hex(8)  # a seed repeats the draws, never the ids
-        return cls(secrets.randbits(63), settings, bandit, Progress(now), 0)
+        return cls(secrets.randbits(63), settings, bandit, Progress(), 0)
 
     @classmethod
     def restore(cls, name: str, key: int, settings: bytes, head: int, snapshot: bytes) -> Self:
@@ -131,6 +132,10 @@ class Book:
         for change in entry.changes:
             edit(window.bandit, change)
         self._work += perf_counter() - start
+
+    def is_overdue(self, now: float) -> bool:
+        """Say whether some due round has waited long enough for others to join it."""
+        return self.window.next_closing <= now - GATHERING_SECONDS
 
     @property
     def wants_snapshot(self) -> bool:

@@ -18,7 +18,6 @@ from slatebandit.slate import Slate
 
 MOST_CLOSED = 2_000  # beyond those that a commit opens, so that a backlog holds up no request
 MOST_PENDING_BYTES = 2**30
-GATHERING_SECONDS = 0.05  # while slates are drawn, due rounds wait so long: many are learnt faster
 
 
 class Choose(msgspec.Struct, gc=False):
@@ -74,7 +73,7 @@ class Draft:
         if plain:
             self._choose_together(plain)
         entry.answers = dict(counts)
-        waits = bool(self._rows) and window.next_closing > now - GATHERING_SECONDS
+        waits = bool(self._rows) and not book.is_overdue(now)
         due = [] if waits else window.due(now, MOST_CLOSED + len(self._rows))
         entry.closings = [(book.numbers[batch.first], held) for batch, held in due]
         if self._first:

@@ -21,7 +21,7 @@ import msgspec
 from slatebandit.bandit import SlateBandit
 from slatebandit.geometry.checks import whole
 from slatebandit.service.book import Book, complete
-from slatebandit.service.draft import GATHERING_SECONDS, Choose, Draft, Request, Reward, Waiting
+from slatebandit.service.draft import Choose, Draft, Request, Reward, Waiting
 from slatebandit.service.entries import Change, decode_entry, encode
 from slatebandit.service.errors import Conflict, Overloaded, StoreUnavailable, UnknownBandit
 from slatebandit.service.export import as_csv
@@ -138,7 +138,7 @@ class Engine:
         if not NAME.fullmatch(name):
             raise ValueError(f"{name!r:.80} is no name; use 1 to 200 printable characters")
         wanted = complete(settings)
-        book = Book.new(wanted, self.clock())
+        book = Book.new(wanted)
         packed, state = encode(wanted), book.snapshot()[2]
         async with self._turn:
             if await self._call(self._store.create, name, book.key, packed, state):
@@ -334,7 +334,7 @@ class Engine:
                 books[name] = book
             _answer(draft.answers)
         for name in drafts:
-            if books[name].window.next_closing <= now - GATHERING_SECONDS and not self._closed:
+            if books[name].is_overdue(now) and not self._closed:
                 self._queue.setdefault(name, [])
             if books[name].wants_snapshot:
                 await self._save(books[name])

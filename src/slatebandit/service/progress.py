@@ -38,7 +38,6 @@ class Progress(msgspec.Struct):
             under "comband", whose slots have no rewards of their own.
     """
 
-    created: float
     decisions: int = 0
     learnt: int = 0
     total_reward: float = 0.0

@@ -46,7 +46,7 @@ def warm_up() -> None:
             bandit.remove(range(_ITEMS // 2))
         SlateBandit.restore(*bandit.snapshot()).choose()
     _follow_contexts()
-    Progress(0).learn([Round(bandit.choose(), [1, 0, None])], 0, bandit.reward_range)
+    Progress().learn([Round(bandit.choose(), [1, 0, None])], 0, bandit.reward_range)
 
 
 def _follow_contexts() -> None:
